@@ -1,0 +1,1 @@
+"""The steps that touch the world. Each is safe to repeat."""

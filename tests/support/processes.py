@@ -1,0 +1,50 @@
+"""Starting real programs on loopback, and waiting for them."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+
+import httpx
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def eventually(look, seconds=60):
+    """The first true value that `look` gives."""
+    deadline = time.monotonic() + seconds
+    while not (found := look()):
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(0.1)
+    return found
+
+
+def answers(url):
+    with suppress(httpx.TransportError):
+        return httpx.get(url).is_success
+    return False
+
+
+@contextmanager
+def serving(command, ready_url, log, **options):
+    """Run a server until the block ends. Its output goes to the file `log`."""
+    with log.open("ab") as output:
+        process = subprocess.Popen(
+            command, stdout=output, stderr=output, start_new_session=True, **options
+        )
+    try:
+        eventually(lambda: process.poll() is not None or answers(ready_url))
+        assert process.poll() is None, log.read_text()
+        yield process
+    finally:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(20)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()

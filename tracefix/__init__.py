@@ -1,0 +1,1 @@
+"""The library: everything tracefix does, as plain synchronous Python."""

@@ -1,0 +1,1 @@
+"""The service's configuration: `tracefix.toml`."""

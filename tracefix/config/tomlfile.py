@@ -1,0 +1,56 @@
+"""Turns TOML text into a section, or into one sentence on what is wrong with it."""
+
+import tomllib
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from tracefix.errors import InputError
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def parse(text: str, origin: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{origin} is not valid TOML: {error}; correct that line.") from None
+
+
+def validate(model: type[M], table: dict[str, Any], origin: str) -> M:
+    try:
+        return model.model_validate(table)
+    except ValidationError as error:
+        problems = "; ".join(_describe(problem, table) for problem in error.errors())
+        raise InputError(f"{origin}: {problems}.") from None
+
+
+def _describe(problem: Any, table: dict[str, Any]) -> str:
+    key, context = _key(problem["loc"], table), problem.get("ctx", {})
+    tag = str(context.get("discriminator", "")).strip("'")
+    match problem["type"]:
+        case "missing":
+            return f"{key} is missing, so add it"
+        case "extra_forbidden":
+            return f"{key} is not a setting, so correct or remove it"
+        case "union_tag_not_found":
+            return f"{key}.{tag} is missing, so add it"
+        case "union_tag_invalid":
+            return f"{key}.{tag} should be one of {context['expected_tags']}"
+        case "too_short":
+            return f"{key} is empty, so give it a value"
+        case "value_error":
+            return f"{key} {context['error']}".strip()
+    return f"{key} {problem['msg'].removeprefix('Input ').removeprefix('String ')}"
+
+
+def _key(location: tuple[int | str, ...], table: Any) -> str:
+    """The key as the user typed it, without the union tags that pydantic adds on the way."""
+    parts = []
+    for depth, part in enumerate(location, start=1):
+        if isinstance(table, list) or (isinstance(table, dict) and part in table):
+            table = table[part]  # type: ignore[index]
+        elif depth < len(location) or part == "[key]":
+            continue
+        parts.append(str(part))
+    return ".".join(parts)

@@ -1,0 +1,186 @@
+"""Reads and writes git objects. Nothing here needs, or touches, a work tree."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from filelock import FileLock
+
+from tracefix.errors import TracefixError, TransientError
+
+REGULAR, EXECUTABLE, SYMLINK, SUBMODULE = "100644", "100755", "120000", "160000"
+AUTHOR_NAME, AUTHOR_EMAIL = "tracefix", "tracefix@noreply.invalid"
+
+
+class GitError(TracefixError):
+    pass
+
+
+class Entry(NamedTuple):
+    mode: str
+    id: str
+
+
+class File(NamedTuple):
+    content: bytes
+    mode: str = REGULAR
+
+
+Changes = Mapping[str, File | None]
+"""The new state of each changed path; None deletes it."""
+
+
+@dataclass(frozen=True)
+class Remote:
+    url: str
+    authorization: str | None = field(default=None, repr=False)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The credential as variables, which keeps it out of process lists and git's files."""
+        if self.authorization is None:
+            return {}
+        return {
+            "GIT_CONFIG_COUNT": "1",
+            "GIT_CONFIG_KEY_0": f"http.{self.url}.extraHeader",
+            "GIT_CONFIG_VALUE_0": f"Authorization: {self.authorization}",
+        }
+
+
+class Repository:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @classmethod
+    def mirror(cls, folder: Path) -> Self:
+        """A bare repository of tracefix's own, created on first use."""
+        repository = cls(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        with repository._lock:
+            if not (folder / "HEAD").exists():
+                repository.git("init", "--bare", "--quiet", "--template=")
+        return repository
+
+    @property
+    def _lock(self) -> FileLock:
+        return FileLock(self.folder / "tracefix.lock")
+
+    def git(
+        self,
+        *arguments: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        accept: Sequence[int] = (0,),
+    ) -> bytes:
+        # GIT_DIR and its kin, set when a hook or an editor starts us, would redirect every call.
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("GIT_") or name.startswith(("GIT_SSL", "GIT_SSH", "GIT_CONFIG"))
+        }
+        fixed = {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+        done = subprocess.run(
+            ["git", "-C", self.folder, "-c", "core.quotePath=false", *arguments],
+            input=stdin,
+            capture_output=True,
+            env=inherited | fixed | dict(env or {}),
+        )
+        if done.returncode not in accept:
+            complaint = " ".join(done.stderr.decode(errors="replace").split())
+            raise GitError(f"git {arguments[0]} failed: {complaint}")
+        return done.stdout
+
+    def resolve(self, revision: str) -> str | None:
+        """The commit that a name stands for, if there is one."""
+        name = f"{revision}^{{commit}}"
+        found = self.git("rev-parse", "-q", "--verify", "--end-of-options", name, accept=(0, 1))
+        return found.decode().strip() or None
+
+    def fetch(self, remote: Remote, commit: str) -> None:
+        """Make sure that this mirror holds the commit."""
+        kept = f"refs/fetched/{commit}"
+        with self._lock:
+            if self.resolve(kept):
+                return
+            flags = ["--quiet", "--no-tags", "--update-shallow", "--no-auto-gc"]
+            try:
+                self.git(
+                    "fetch", *flags, "--", remote.url, f"{commit}:{kept}", env=remote.environment
+                )
+            except GitError as error:
+                raise TransientError(str(error)) from error
+
+    def tree(self, revision: str) -> "Tree":
+        found = self.git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}")
+        return Tree(self, found.decode().strip())
+
+    def commit(self, tree: "Tree", parent: str, message: str) -> str:
+        identity = {
+            f"GIT_{role}_{key}": value
+            for role in ("AUTHOR", "COMMITTER")
+            for key, value in (("NAME", AUTHOR_NAME), ("EMAIL", AUTHOR_EMAIL))
+        }
+        arguments = ["commit-tree", "--no-gpg-sign", "-p", parent, tree.id]
+        return self.git(*arguments, stdin=message.encode(), env=identity).decode().strip()
+
+
+@dataclass(frozen=True)
+class Tree:
+    """The files of a commit, or of a commit with changes laid over it."""
+
+    repository: Repository
+    id: str
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        listing = self.repository.git("ls-tree", "-r", "-z", "--full-tree", self.id)
+        entries = {}
+        for row in os.fsdecode(listing).split("\0")[:-1]:
+            facts, path = row.split("\t", 1)
+            mode, _, object_id = facts.split()
+            entries[path] = Entry(mode, object_id)
+        return entries
+
+    def read(self, path: str) -> File | None:
+        """A symlink reads as its target's name and is never followed."""
+        entry = self.entries.get(path)
+        if entry is None or entry.mode == SUBMODULE:
+            return None
+        return File(self.repository.git("cat-file", "blob", entry.id), entry.mode)
+
+    def text(self, path: str) -> str | None:
+        file = self.read(path)
+        return None if file is None else file.content.decode("utf-8-sig", errors="replace")
+
+    def changed(self, changes: Changes) -> "Tree":
+        if not changes:
+            return self
+        git = self.repository.git
+        rows = b"".join(self._index_row(path, file) for path, file in changes.items())
+        with tempfile.TemporaryDirectory() as scratch:
+            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+            git("read-tree", self.id, env=index)
+            git("update-index", "-z", "--index-info", stdin=rows, env=index)
+            return Tree(self.repository, git("write-tree", env=index).decode().strip())
+
+    def _index_row(self, path: str, file: File | None) -> bytes:
+        if file is None:
+            return os.fsencode(f"0 {'0' * len(self.id)}\t{path}\0")
+        stored = self.repository.git("hash-object", "-w", "--stdin", stdin=file.content)
+        return os.fsencode(f"{file.mode} {stored.decode().strip()}\t{path}\0")
+
+    def paths_changed_since(self, base: "Tree") -> list[str]:
+        names = self.repository.git("diff-tree", "-r", "-z", "--name-only", base.id, self.id)
+        return os.fsdecode(names).split("\0")[:-1]
+
+    def changes_since(self, base: "Tree") -> Changes:
+        return {path: self.read(path) for path in self.paths_changed_since(base)}
+
+    def diff_since(self, base: "Tree") -> str:
+        patch = self.repository.git("diff-tree", "-r", "--patch", base.id, self.id)
+        return patch.decode(errors="replace")

@@ -1,0 +1,75 @@
+"""One occurrence of an error, in the same shape whoever reported it."""
+
+from datetime import datetime
+
+from tracefix.models import Value
+
+
+class Frame(Value):
+    path: str
+    """The fullest path that the sender gave."""
+    function: str | None = None
+    module: str | None = None
+    line: int | None = None
+    column: int | None = None
+    code: str | None = None
+    locals: dict[str, str] = {}
+    repo_path: str | None = None
+
+
+class Cause(Value):
+    """An exception that led to the one that surfaced."""
+
+    type: str
+    message: str = ""
+    frames: list[Frame] = []
+
+
+class Breadcrumb(Value):
+    message: str
+    category: str | None = None
+    level: str | None = None
+
+
+class TrackerIssue(Value):
+    """An issue in the tracker behind a configured source."""
+
+    source: str
+    id: str
+    url: str | None = None
+
+
+class ErrorEvent(Value):
+    type: str
+    """The exception's class as reported; empty when there was no exception."""
+    message: str = ""
+    frames: list[Frame] = []
+    """Outermost first: the last frame raised."""
+    causes: list[Cause] = []
+    """Root cause first."""
+    breadcrumbs: list[Breadcrumb] = []
+    tags: dict[str, str] = {}
+    level: str = "error"
+    handled: bool | None = None
+    platform: str | None = None
+    environment: str | None = None
+    release: str | None = None
+    transaction: str | None = None
+    request: str | None = None
+    """Method and URL of the request that failed."""
+    event_id: str | None = None
+    occurred_at: datetime | None = None
+    issue: TrackerIssue | None = None
+    repository: str | None = None
+    """The configured repository that the error was routed to."""
+
+    @property
+    def title(self) -> str:
+        first_line = self.message.strip().partition("\n")[0]
+        return ": ".join(filter(None, [self.type, first_line]))[:200]
+
+    @property
+    def affected_files(self) -> list[str]:
+        """The repository's files on the stack, innermost first."""
+        paths = (frame.repo_path for frame in reversed(self.frames))
+        return list(dict.fromkeys(filter(None, paths)))

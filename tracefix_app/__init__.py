@@ -1,0 +1,1 @@
+"""What people and senders touch: the command line, the bridge and the demo."""

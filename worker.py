@@ -1,0 +1,1 @@
+"""Builds the clients from the configuration and runs the Temporal worker."""

@@ -1,0 +1,1 @@
+"""What happens, and in which order. Everything here must replay deterministically."""
