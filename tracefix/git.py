@@ -1,9 +1,11 @@
 """Reads and writes git objects. Nothing here needs, or touches, a work tree."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,10 +13,28 @@ from typing import NamedTuple, Self
 
 from filelock import FileLock
 
-from tracefix.errors import TracefixError, TransientError
+from tracefix.errors import InputError, TracefixError, TransientError
 
 REGULAR, EXECUTABLE, SYMLINK, SUBMODULE = "100644", "100755", "120000", "160000"
 AUTHOR_NAME, AUTHOR_EMAIL = "tracefix", "tracefix@noreply.invalid"
+
+_SETTINGS = [
+    "core.quotePath=false",
+    # Even plumbing runs hooks and file monitors, which may be set for the whole machine.
+    f"core.hooksPath={os.devnull}",
+    "core.fsmonitor=false",
+    # After a refused token, a helper would offer the user's own login, or erase it.
+    "credential.helper=",
+    # Older protocols serve only the commits at the tips of branches.
+    "protocol.version=2",
+    # A stalled transfer would hold the mirror's lock for ever.
+    "http.lowSpeedLimit=1",
+    "http.lowSpeedTime=120",
+]
+_REFUSAL = re.compile(
+    r"rejected\]|returned error: 40[13]|could not read Username|Authentication failed"
+    r"|repository '.*' not found|not appear to be a git repository|not our ref"
+)
 
 
 class GitError(TracefixError):
@@ -45,10 +65,11 @@ class Remote:
         """The credential as variables, which keeps it out of process lists and git's files."""
         if self.authorization is None:
             return {}
+        taken = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
         return {
-            "GIT_CONFIG_COUNT": "1",
-            "GIT_CONFIG_KEY_0": f"http.{self.url}.extraHeader",
-            "GIT_CONFIG_VALUE_0": f"Authorization: {self.authorization}",
+            "GIT_CONFIG_COUNT": str(taken + 1),
+            f"GIT_CONFIG_KEY_{taken}": f"http.{self.url}.extraHeader",
+            f"GIT_CONFIG_VALUE_{taken}": f"Authorization: {self.authorization}",
         }
 
 
@@ -84,12 +105,9 @@ class Repository:
             if not name.startswith("GIT_") or name.startswith(("GIT_SSL", "GIT_SSH", "GIT_CONFIG"))
         }
         fixed = {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
-        done = subprocess.run(
-            ["git", "-C", self.folder, "-c", "core.quotePath=false", *arguments],
-            input=stdin,
-            capture_output=True,
-            env=inherited | fixed | dict(env or {}),
-        )
+        settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+        command = ["git", "-C", str(self.folder), *settings, *arguments]
+        done = _run(command, stdin, inherited | fixed | dict(env or {}))
         if done.returncode not in accept:
             complaint = " ".join(done.stderr.decode(errors="replace").split())
             raise GitError(f"git {arguments[0]} failed: {complaint}")
@@ -108,12 +126,25 @@ class Repository:
             if self.resolve(kept):
                 return
             flags = ["--quiet", "--no-tags", "--update-shallow", "--no-auto-gc"]
-            try:
-                self.git(
-                    "fetch", *flags, "--", remote.url, f"{commit}:{kept}", env=remote.environment
-                )
-            except GitError as error:
-                raise TransientError(str(error)) from error
+            self._transfer("fetch", flags, remote, f"{commit}:{kept}")
+
+    def push(self, remote: Remote, commit: str, branch: str) -> None:
+        """Create the branch on the remote. One that exists is refused, never moved."""
+        ref = f"refs/heads/{branch}"
+        only_if_absent = f"--force-with-lease={ref}:"
+        self._transfer("push", ["--quiet", only_if_absent], remote, f"{commit}:{ref}")
+
+    def _transfer(self, verb: str, flags: Sequence[str], remote: Remote, refspec: str) -> None:
+        try:
+            self.git(verb, *flags, "--", remote.url, refspec, env=remote.environment)
+        except GitError as error:
+            if _REFUSAL.search(str(error)):
+                remedy = f"check the repository's address, and that tracefix may {verb} there"
+                raise GitError(f"{str(error).rstrip('.')}; {remedy}.") from error
+            raise TransientError(str(error)) from error
+
+    def parents(self, commit: str) -> list[str]:
+        return self.git("rev-parse", f"{commit}^@").decode().split()
 
     def tree(self, revision: str) -> "Tree":
         found = self.git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}")
@@ -127,6 +158,30 @@ class Repository:
         }
         arguments = ["commit-tree", "--no-gpg-sign", "-p", parent, tree.id]
         return self.git(*arguments, stdin=message.encode(), env=identity).decode().strip()
+
+
+def _run(
+    command: list[str], stdin: bytes, env: Mapping[str, str]
+) -> subprocess.CompletedProcess[bytes]:
+    """Like `subprocess.run`, but in short waits, between which the thread can be cancelled."""
+    # From a file, because `communicate` stops feeding a pipe after its first timeout.
+    with tempfile.TemporaryFile() as source:
+        source.write(stdin)
+        source.seek(0)
+        try:
+            process = subprocess.Popen(
+                command, stdin=source, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env
+            )
+        except FileNotFoundError:
+            raise InputError("`git` is not on PATH; install it.") from None
+    with process:
+        try:
+            while True:
+                with suppress(subprocess.TimeoutExpired):
+                    stdout, stderr = process.communicate(timeout=0.2)
+                    return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+        finally:
+            process.terminate()
 
 
 @dataclass(frozen=True)
@@ -166,7 +221,12 @@ class Tree:
             index = {"GIT_INDEX_FILE": f"{scratch}/index"}
             git("read-tree", self.id, env=index)
             git("update-index", "-z", "--index-info", stdin=rows, env=index)
-            return Tree(self.repository, git("write-tree", env=index).decode().strip())
+            tree = Tree(self.repository, git("write-tree", env=index).decode().strip())
+        for path, file in changes.items():
+            # update-index skips a path such as `.git/config`, and still succeeds.
+            if file is not None and path not in tree.entries:
+                raise GitError(f"git cannot store a file at {path!r}; choose another path.")
+        return tree
 
     def _index_row(self, path: str, file: File | None) -> bytes:
         if file is None:

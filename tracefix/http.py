@@ -1,7 +1,7 @@
 """HTTP calls to outside services. Nothing retries here: that is Temporal's job."""
 
+import re
 from collections.abc import Container, Mapping
-from contextlib import suppress
 from typing import Any
 
 import httpx
@@ -23,23 +23,48 @@ class Api:
         """The response if it is a success or has a status in `accept`; else raises."""
         try:
             response = self._client.request(method, path, **options)
-        except httpx.TransportError as error:
+        except httpx.LocalProtocolError:
+            # Its text quotes the header, token and all.
+            raise TracefixError(
+                f"The token for {self.name} cannot be sent; remove its spaces and line breaks."
+            ) from None
+        except httpx.RequestError as error:
             raise TransientError(f"{self.name} could not be reached: {error!r}") from error
         if response.is_success:
             return response
-        refusal = f"{self.name} answered {response.status_code} to {method} {path}"
         if self.is_transient(response):
-            raise TransientError(refusal, self.retry_after(response))
+            raise TransientError(self._answered(response), self.retry_after(response))
         if response.status_code in accept:
             return response
+        raise self.refusal(response)
+
+    def json(self, response: httpx.Response) -> Any:
+        """The body. A wrong address, or a sign-in proxy, answers 200 with a web page instead."""
+        try:
+            return response.json()
+        except ValueError:
+            raise TracefixError(
+                f"{self.name} sent something other than JSON; "
+                "check its address in the configuration."
+            ) from None
+
+    def refusal(self, response: httpx.Response) -> TracefixError:
         detail = " ".join(response.text.split())[:300]
-        remedy = "its token" if response.status_code in (401, 403) else "its address and token"
-        raise TracefixError(f"{refusal} ({detail}); check {remedy} in the configuration.")
+        return TracefixError(f"{self._answered(response)} ({detail}); {self.remedy(response)}.")
+
+    def remedy(self, response: httpx.Response) -> str:
+        suspect = "its token" if response.status_code in (401, 403) else "its address and token"
+        return f"check {suspect} in the configuration"
 
     def is_transient(self, response: httpx.Response) -> bool:
         return response.status_code in (408, 429) or response.is_server_error
 
     def retry_after(self, response: httpx.Response) -> float | None:
-        with suppress(KeyError, ValueError):
-            return float(response.headers["retry-after"])
-        return None
+        seconds = response.headers.get("retry-after", "")
+        return float(seconds) if re.fullmatch(r"\d{1,9}(\.\d+)?", seconds) else None
+
+    def _answered(self, response: httpx.Response) -> str:
+        request = response.request
+        # Some services keep their secret in the base address.
+        path = request.url.path.removeprefix(self._client.base_url.path.rstrip("/"))
+        return f"{self.name} answered {response.status_code} to {request.method} {path}"

@@ -1,10 +1,15 @@
 """The `[repos.NAME]` tables."""
 
+import re
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import Field, SecretStr, ValidationInfo, field_validator
 
 from tracefix.config.section import BaseUrl, Secret, Section
+
+_SSH_ADDRESS = re.compile(r"(git\+)?ssh://|[^/:]+:(?!//|\d+/)", re.IGNORECASE)
+_EXAMPLE = "https://HOST/OWNER/NAME"
 
 
 class _Repo(Section):
@@ -21,11 +26,55 @@ class LocalRepo(_Repo):
 
 class HostedRepo(_Repo):
     forge: Literal["github", "gitea"]
-    url: BaseUrl
-    """The address that git clones from."""
+    url: str
+    """The address that git clones from, kept without its `.git`."""
     token: Secret
     api_url: BaseUrl | None = None
     """Worked out from `url` if unset."""
+
+    @property
+    def site(self) -> str:
+        """The forge's own address, with the sub-path that it may live under."""
+        return self.url.rsplit("/", 2)[0]
+
+    @property
+    def owner(self) -> str:
+        return self.url.split("/")[-2]
+
+    @property
+    def name(self) -> str:
+        return self.url.split("/")[-1]
+
+    @field_validator("url")
+    @classmethod
+    def _names_a_repository(cls, url: str, info: ValidationInfo) -> str:
+        url = url.strip()
+        if _SSH_ADDRESS.match(url):
+            raise ValueError(f"is an SSH address, so use the https one: {_EXAMPLE}")
+        parts = urlsplit(url)
+        if "@" in parts.netloc:
+            raise ValueError("must not hold credentials; use `token`")
+        path = parts.path.rstrip("/").removesuffix(".git")
+        segments = "{2}" if info.data.get("forge") == "github" else "{2,}"
+        if not (
+            parts.scheme in ("http", "https")
+            and parts.hostname
+            and parts.port != 0
+            and re.fullmatch(rf"(/[\w~.-]+){segments}", path)
+        ):
+            raise ValueError(f"should name the repository, as in {_EXAMPLE}")
+        host = parts.netloc.lower()
+        # git would be redirected from this alias, and would leave its token behind.
+        return f"{parts.scheme}://{'github.com' if host == 'www.github.com' else host}{path}"
+
+    @field_validator("token")
+    @classmethod
+    def _fits_in_a_header(cls, token: SecretStr) -> SecretStr:
+        # A token that was read from a file ends in a line break.
+        text = token.get_secret_value().strip()
+        if not re.fullmatch(r"[!-~]+", text):
+            raise ValueError("should be an access token, with no spaces, so copy it again")
+        return SecretStr(text)
 
 
 Repo = Annotated[LocalRepo | HostedRepo, Field(discriminator="forge")]

@@ -1,0 +1,119 @@
+"""GitHub: github.com, Enterprise Cloud on ghe.com, and Enterprise Server."""
+
+import time
+from base64 import b64encode
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import httpx
+
+from tracefix.config.repos import HostedRepo
+from tracefix.errors import TracefixError
+from tracefix.forge import PullRequest
+from tracefix.forge.branches import push_once
+from tracefix.forge.hosted import ForgeApi, Hosted, pull_request
+from tracefix.forge.limits import fit_body, fit_title
+from tracefix.git import Changes, File, Repository, Tree
+
+API_VERSION = "2022-11-28"
+_GRANTS = "write access to this repository's contents and pull requests"
+_UNSTATED_WAIT = 60.0
+
+
+def api_url(config: HostedRepo) -> str:
+    if config.api_url:
+        return config.api_url
+    host = urlsplit(config.site).hostname or ""
+    if host == "github.com" or host.endswith(".ghe.com"):
+        return f"https://api.{host}"
+    return f"{config.site}/api/v3"
+
+
+class GitHubApi(ForgeApi):
+    def is_transient(self, response: httpx.Response) -> bool:
+        return _is_rate_limit(response) or super().is_transient(response)
+
+    def retry_after(self, response: httpx.Response) -> float | None:
+        stated = super().retry_after(response)
+        if stated is not None or not _is_rate_limit(response):
+            return stated
+        reset = response.headers.get("x-ratelimit-reset", "")
+        if _is_spent(response) and reset.isdecimal():
+            return max(int(reset) - time.time(), 1.0)
+        return _UNSTATED_WAIT
+
+
+def _is_rate_limit(response: httpx.Response) -> bool:
+    if response.status_code != 403:
+        return response.status_code == 429
+    told_to_wait = "retry-after" in response.headers or "rate limit" in response.text.lower()
+    return told_to_wait or _is_spent(response)
+
+
+def _is_spent(response: httpx.Response) -> bool:
+    return bool(response.headers.get("x-ratelimit-remaining") == "0")
+
+
+class GitHub(Hosted):
+    def __init__(self, config: HostedRepo, mirror: Repository) -> None:
+        token = config.token.get_secret_value()
+        headers = {
+            "Authorization": f"Bearer {token}",
+            "Accept": "application/vnd.github+json",
+            "X-GitHub-Api-Version": API_VERSION,
+        }
+        api = GitHubApi("GitHub", api_url(config), headers, _GRANTS)
+        login = b64encode(f"x-access-token:{token}".encode()).decode()
+        super().__init__(config, mirror, api, f"Basic {login}")
+
+    def head(self, branch: str) -> str | None:
+        # 409 is the answer of a repository that has no commit.
+        ref = self._look_up(f"/git/ref/heads/{quote(branch)}", absent=(404, 409))
+        return None if ref is None else str(ref["object"]["sha"])
+
+    def push(self, branch: str, parent: str, changes: Changes, message: str) -> str:
+        def create(tree: Tree) -> str:
+            self._upload(tree, self._mirror.tree(parent))
+            commit = self._store("commits", message=message, tree=tree.id, parents=[parent])
+            self._call("POST", "/git/refs", json={"ref": f"refs/heads/{branch}", "sha": commit})
+            return commit
+
+        return push_once(self, self._mirror, branch, parent, changes, create)
+
+    def open_draft(self, branch: str, base: str, title: str, body: str) -> PullRequest:
+        if found := self._find_pull(branch):
+            return found
+        draft = {"head": branch, "base": base, "title": fit_title(title), "body": fit_body(body)}
+        response = self._call("POST", "/pulls", json=draft | {"draft": True}, accept=(422,))
+        if response.is_success:
+            return pull_request(self._api.json(response))
+        if "draft pull requests are not supported" in response.text.lower():
+            self._call("DELETE", f"/git/refs/heads/{quote(branch)}", accept=(404, 422))
+            raise self._drafts_refused("move the repository to a plan that has drafts")
+        if found := self._find_pull(branch):  # refused as a duplicate
+            return found
+        raise self._api.refusal(response)
+
+    def _find_pull(self, branch: str) -> PullRequest | None:
+        query = {"head": f"{self._config.owner}:{branch}", "state": "all"}
+        pulls = self._json("GET", "/pulls", params=query)
+        return pull_request(pulls[0]) if pulls else None
+
+    def _upload(self, tree: Tree, base: Tree) -> None:
+        entries = [self._entry(path, file, base) for path, file in tree.changes_since(base).items()]
+        if self._store("trees", base_tree=base.id, tree=entries) != tree.id:
+            raise TracefixError(
+                "GitHub stored other files than those that were tested, so no branch was made; "
+                "apply the diff by hand."
+            )
+
+    def _entry(self, path: str, file: File | None, base: Tree) -> dict[str, str | None]:
+        # JSON cannot carry a name that is not UTF-8. `_upload` then finds that the trees differ.
+        entry = {"path": path.encode(errors="replace").decode(), "type": "blob"}
+        if file is None:
+            return {**entry, "mode": base.entries[path].mode, "sha": None}
+        blob = self._store("blobs", content=b64encode(file.content).decode(), encoding="base64")
+        return {**entry, "mode": file.mode, "sha": blob}
+
+    def _store(self, kind: str, **fields: Any) -> str:
+        return str(self._json("POST", f"/git/{kind}", json=fields)["sha"])

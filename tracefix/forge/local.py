@@ -1,0 +1,90 @@
+"""A repository in a folder. A fix is a branch there, and the branch's description."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+
+from tracefix.config.repos import LocalRepo
+from tracefix.errors import InputError, TracefixError, TransientError
+from tracefix.forge import PullRequest
+from tracefix.forge.branches import push_once
+from tracefix.forge.limits import fit_body, fit_title
+from tracefix.git import Changes, GitError, Remote, Repository, Tree
+
+DETACHED = "HEAD"
+
+
+class Local:
+    def __init__(self, config: LocalRepo, mirror: Repository) -> None:
+        self._folder = Path(config.url)
+        self._mirror = mirror
+
+    @property
+    def remote(self) -> Remote:
+        return Remote(str(self._folder))
+
+    def default_branch(self) -> str:
+        if self.head(DETACHED) is None:
+            raise InputError(f"{self._folder} has no commit yet; commit the code first.")
+        ref = self._line("symbolic-ref", "--quiet", "HEAD")
+        return ref.removeprefix("refs/heads/") or DETACHED
+
+    def head(self, branch: str) -> str | None:
+        return self._repository.resolve(branch if branch == DETACHED else f"refs/heads/{branch}")
+
+    def push(self, branch: str, parent: str, changes: Changes, message: str) -> str:
+        def create(tree: Tree) -> str:
+            commit = self._mirror.commit(tree, parent, message)
+            # Not `git push`, which would run the repository's receive hooks.
+            wanted = f"{commit}\n^{parent}\n".encode()
+            pack = self._mirror.git("pack-objects", "--quiet", "--revs", "--stdout", stdin=wanted)
+            self._write("unpack-objects", "-q", stdin=pack)
+            only_if_absent = ""
+            self._write("update-ref", f"refs/heads/{branch}", commit, only_if_absent)
+            return commit
+
+        return push_once(self, self._mirror, branch, parent, changes, create)
+
+    def open_draft(self, branch: str, base: str, title: str, body: str) -> PullRequest:
+        if self.head(branch) is None:
+            raise TracefixError(f"{self._folder} has no branch {branch}; run the fix again.")
+        description = f"{fit_title(title)}\n\n{fit_body(body)}"
+        self._write("config", "--local", f"branch.{branch}.description", description)
+        return PullRequest()
+
+    def close(self) -> None:
+        """Nothing is held open."""
+
+    @cached_property
+    def _repository(self) -> Repository:
+        """The folder, once it is known to be the root of a repository that can be mirrored."""
+        folder = self._folder
+        if not folder.is_dir():
+            raise InputError(f"{folder} is not a folder; give the path of a git repository.")
+        try:
+            in_work_tree = self._line("rev-parse", "--is-inside-work-tree") == "true"
+        except GitError as error:
+            if "not a git repository" not in str(error):
+                raise InputError(f"{folder} cannot be read: {error}") from error
+            raise InputError(
+                f"{folder} is not a git repository; give the path of one, "
+                "or run `git init` there and commit the code."
+            ) from error
+        root = self._line("rev-parse", "--show-toplevel" if in_work_tree else "--absolute-git-dir")
+        if not folder.samefile(root):
+            raise InputError(f"{folder} is inside the repository {root}; give that path instead.")
+        if self._line("rev-parse", "--show-object-format") != "sha1":
+            raise InputError(f"{folder} uses SHA-256 object names; give a SHA-1 repository.")
+        return Repository(folder)
+
+    def _line(self, *arguments: str) -> str:
+        printed = Repository(self._folder).git(*arguments, accept=(0, 1))
+        return os.fsdecode(printed).removesuffix("\n")
+
+    def _write(self, *arguments: str, stdin: bytes = b"") -> None:
+        try:
+            self._repository.git(*arguments, stdin=stdin)
+        except GitError as error:
+            if "File exists" in str(error):  # another git holds the lock file
+                raise TransientError(str(error)) from error
+            raise GitError(f"{error}; put that right in {self._folder} and try again.") from error

@@ -1,0 +1,15 @@
+"""The one place that knows which forges there are."""
+
+from tracefix.config.repos import HostedRepo, LocalRepo
+from tracefix.forge import Forge
+from tracefix.forge.gitea import Gitea
+from tracefix.forge.github import GitHub
+from tracefix.forge.local import Local
+from tracefix.git import Repository
+
+
+def open_forge(config: LocalRepo | HostedRepo, mirror: Repository) -> Forge:
+    """Nothing is contacted until the first call. Commits are built in `mirror`."""
+    if isinstance(config, LocalRepo):
+        return Local(config, mirror)
+    return GitHub(config, mirror) if config.forge == "github" else Gitea(config, mirror)
