@@ -15,6 +15,8 @@ class Frame(Value):
     code: str | None = None
     locals: dict[str, str] = {}
     repo_path: str | None = None
+    unmapped: str | None = None
+    """`ambiguous` or `minified`, when the frame may be the repository's but was not placed."""
 
 
 class Cause(Value):

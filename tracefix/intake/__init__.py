@@ -1,0 +1,1 @@
+"""Turns what senders report into errors: reading, fingerprinting and mapping frames."""

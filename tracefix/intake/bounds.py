@@ -1,0 +1,93 @@
+"""Keeps an event small and storable as JSON, whatever was sent."""
+
+import re
+from itertools import islice
+from typing import TypeVar
+
+from tracefix.models.event import Breadcrumb, Cause, ErrorEvent, Frame
+
+T = TypeVar("T")
+
+_MAX_FRAMES = 100
+_MAX_CAUSES = 8
+_MAX_CAUSE_FRAMES = 24
+_MAX_BREADCRUMBS = 30
+_MAX_TAGS = 50
+_MAX_LOCALS = 25
+_MAX_MESSAGE = 4000
+_MAX_VALUE = 400
+_MAX_NAME = 200
+_LOCALS_A_STACK = 16_000
+_LOCALS_A_CAUSE = 4000
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_LAST_WORD = re.compile(r"[^\s\"',]{0,150}\Z")
+
+
+def bounded(event: ErrorEvent) -> ErrorEvent:
+    names = ("type", "level", "platform", "environment", "release", "transaction", "event_id")
+    return event.model_copy(
+        update={name: _optional(getattr(event, name), _MAX_NAME) for name in names}
+        | {
+            "message": _clip(event.message, _MAX_MESSAGE),
+            "frames": _stack(event.frames, _MAX_FRAMES, _LOCALS_A_STACK),
+            "causes": [_cause(cause) for cause in _both_ends(event.causes, _MAX_CAUSES)],
+            "breadcrumbs": [_breadcrumb(crumb) for crumb in event.breadcrumbs[-_MAX_BREADCRUMBS:]],
+            "tags": _table(event.tags, _MAX_TAGS),
+            "request": _optional(event.request, _MAX_VALUE),
+        }
+    )
+
+
+def _cause(cause: Cause) -> Cause:
+    return Cause(
+        type=_clip(cause.type, _MAX_NAME),
+        message=_clip(cause.message, _MAX_MESSAGE),
+        frames=_stack(cause.frames, _MAX_CAUSE_FRAMES, _LOCALS_A_CAUSE),
+    )
+
+
+def _breadcrumb(crumb: Breadcrumb) -> Breadcrumb:
+    return Breadcrumb(
+        message=_clip(crumb.message, _MAX_VALUE),
+        category=_optional(crumb.category, _MAX_NAME),
+        level=_optional(crumb.level, _MAX_NAME),
+    )
+
+
+def _stack(frames: list[Frame], limit: int, room_for_locals: int) -> list[Frame]:
+    kept = []
+    for frame in reversed(_both_ends(frames, limit)):  # the innermost locals matter most
+        variables = _table(frame.locals, _MAX_LOCALS) if room_for_locals > 0 else {}
+        room_for_locals -= sum(len(name) + len(value) for name, value in variables.items())
+        changes = {
+            "path": _clip(frame.path, _MAX_VALUE),
+            "function": _optional(frame.function, _MAX_NAME),
+            "module": _optional(frame.module, _MAX_NAME),
+            "code": _optional(frame.code, _MAX_VALUE),
+            "locals": variables,
+        }
+        kept.append(frame.model_copy(update=changes))
+    return kept[::-1]
+
+
+def _both_ends(items: list[T], limit: int) -> list[T]:
+    outer = limit // 4
+    return items if len(items) <= limit else items[:outer] + items[outer - limit :]
+
+
+def _table(table: dict[str, str], limit: int) -> dict[str, str]:
+    rows = islice(table.items(), limit)
+    return {_clip(name, _MAX_NAME): _clip(value, _MAX_VALUE) for name, value in rows}
+
+
+def _optional(text: str | None, limit: int) -> str | None:
+    return text and _clip(text, limit)
+
+
+def _clip(text: str, limit: int) -> str:
+    if len(text) > limit:
+        # The cut word goes whole: redaction comes later, and would not know half a secret.
+        head, tail = text[: limit - 151], text[limit - 151 : limit - 1]
+        text = head + _LAST_WORD.sub("", tail) + "…"
+    return _UNSTORABLE.sub("\ufffd", text)

@@ -1,0 +1,1 @@
+"""Printed stack traces: one module a language, each with a `find` function."""

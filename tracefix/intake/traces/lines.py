@@ -1,0 +1,50 @@
+"""What logs and terminals do to a trace, whatever its language."""
+
+import re
+
+MAX_PREFIX = 400
+MAX_MESSAGE_LINES = 40
+
+_ESCAPE = re.compile(r"\x1b\[[0-?]*+[ -/]*+[@-~]|[\ufeff\u200b]")
+_TOKEN = re.compile(r"\s+|\w+|.")
+_LOG_LINE = re.compile(
+    r"""\W{0,3}(?:\d{4}[-/]\d\d[-/]\d\d|\{")
+      | .{0,60}?\d\d:\d\d:\d\d
+      | (?:\S{1,40}\s+){0,3}\W{0,3}(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FATAL|CRITICAL)\b
+      | \[\w+\] | \S{0,80}[$>]\s""",
+    re.VERBOSE,
+)
+
+
+def plain_lines(text: str) -> list[str]:
+    """The lines without colours, line ends and trailing space."""
+    text = _ESCAPE.sub("", text).replace("\xa0", " ")
+    return [line.rstrip() for line in re.split(r"\r*+\n|\r++", text)]
+
+
+def is_log_line(text: str) -> bool:
+    """Whether a line after a message opens a new log record instead of continuing it."""
+    return _LOG_LINE.match(text[:MAX_PREFIX]) is not None
+
+
+def indent(text: str) -> int:
+    return len(text) - len(text.lstrip())
+
+
+class Margin:
+    """The prefix that a log puts on each line of one trace, learnt from one of those lines."""
+
+    def __init__(self, prefix: str) -> None:
+        self._pattern = re.compile("".join(map(_generalise, _TOKEN.findall(prefix.rstrip()))))
+
+    def strip(self, line: str) -> str | None:
+        """The line without the prefix, or None if something else wrote it."""
+        prefix = self._pattern.match(line)
+        return line[prefix.end() :] if prefix else None if line else ""
+
+
+def _generalise(token: str) -> str:
+    if token.isspace():
+        return r"\s*+"
+    # Times, counters and ids change from line to line.
+    return r"\w++" if any(map(str.isdigit, token)) else re.escape(token)

@@ -1,0 +1,43 @@
+"""The configured secrets, in every spelling that they travel in."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote, quote_plus
+
+_DISTINCTIVE = 8
+_SHORTEST = 4
+
+
+def spellings(secrets: Iterable[str]) -> re.Pattern[str]:
+    anywhere: set[str] = set()
+    as_words: set[str] = set()
+    for secret in map(str.strip, secrets):
+        if len(secret) >= _DISTINCTIVE:
+            anywhere.update(_encodings(secret))
+        elif len(secret) >= _SHORTEST and not secret.isalpha():
+            # Anything shorter, or a short word, cannot be told from ordinary text.
+            as_words.update([secret, quote(secret, safe=""), _base64(secret.encode())])
+    # Longest first, for a secret that starts with another.
+    patterns = [re.escape(text) for text in sorted(anywhere, key=len, reverse=True)]
+    patterns += [rf"(?<![^\W_]){re.escape(text)}(?![^\W_])" for text in sorted(as_words)]
+    return re.compile("|".join(patterns) or "(?!)")
+
+
+def _encodings(secret: str) -> Iterator[str]:
+    data = secret.encode(errors="surrogateescape")
+    yield from (secret, json.dumps(secret)[1:-1], repr(secret)[1:-1])
+    for escaped in (quote(data), quote(data, safe=""), quote_plus(data)):
+        yield from (escaped, re.sub("%..", lambda code: code[0].lower(), escaped))
+    # Inside a longer text, such as Basic credentials, base64 has three alignments. The
+    # characters at either end also depend on the neighbours, so they are left out.
+    inner = [
+        _base64(bytes(n) + data)[(n * 4 + 2) // 3 : (n + len(data)) * 4 // 3] for n in range(3)
+    ]
+    for encoded in (_base64(data), _base64(data).rstrip("="), *inner):
+        yield from (encoded, encoded.replace("+", "-").replace("/", "_"), quote(encoded, safe=""))
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()

@@ -1,0 +1,68 @@
+"""Secrets that are known by the name they stand under."""
+
+import re
+
+from tracefix.redact.formats import MASK
+
+# How a telling name ends. `max_tokens`, `author` and `sort_key` are not secrets.
+_NAME = r"""(?:
+    pass(?:word|wd|phrase)(?:s|\d|[_-]?(?:hash|confirm(?:ation)?))?
+  | (?<![a-z])(?:pwd|pass|auth|dsn|jwt|otp|cvv|cvc|ssn|sid)
+  | secrets? | token | credentials? | authorization | cookies?
+  | (?:api|access|secret|private|signing|encryption|account|master|license)[_-]?keys?
+  | sess(?:ion)?[_-]?(?:id|key) | connection[_-]?string | card[_-]?number
+)"""
+_QUOTED = r"""(?:[bru]?(?:
+    "(?:[^"\\\n]|\\.)*+"? | '(?:[^'\\\n]|\\.)*+'?
+  | \\"(?:[^\\\n]|\\[^"\n])*+(?:\\")? | \\'(?:[^\\\n]|\\[^'\n])*+(?:\\')?
+))"""
+_BRACKETED = r"(?:\[(?:[^\[\]\n]|\[[^\[\]\n]*+\])*+\]?|\{(?:[^{}\n]|\{[^{}\n]*+\})*+\}?)"
+_FLAGS = re.IGNORECASE | re.VERBOSE
+
+_TELLING = re.compile(rf"{_NAME}$", _FLAGS)
+_ASSIGNED = re.compile(
+    rf"""(?P<name>{_NAME}(?:\\?['"]\]?)?\ {{0,8}}(?:=>|[:=])\ {{0,8}}(?:\w{{1,40}}\(|\()?)
+         (?P<value>{_QUOTED}|{_BRACKETED})""",
+    _FLAGS,
+)
+# Headers as a list of pairs.
+_PAIRED = re.compile(
+    rf"""(?P<name>[(\[]b?['"]{{1,2}}[\w-]{{0,40}}?{_NAME}['"]{{1,2}},\ ?)(?P<value>{_QUOTED})""",
+    _FLAGS,
+)
+_BARE = re.compile(
+    rf"""(?P<name>{_NAME}=(?![=>]) | [?&](?:key|code|sig|signature|[\w-]{{1,20}}-signature)=
+           | {_NAME}['"]:\ ?(?=\d)
+           | (?:password|passwd|secret|[_-]token|(?:api|access|secret)[_-]?key)
+             (?::\ ?|\ =\ )(?=[\w+/!@\#$%^*-]{{0,40}}?[\d!@\#$%^*]))
+         (?P<value>[^\s&;,'"<>()\[\]{{}}\\]++)(?![(\[])""",
+    _FLAGS,
+)
+# That a secret was missing is often the bug.
+_ABSENT = {"", "none", "null", "nil", "undefined", "true", "false", "[]", "{}", MASK}
+
+
+def is_secret(name: str, value: str) -> bool:
+    return _TELLING.search(name) is not None and not _is_absent(value)
+
+
+def mask_quoted(text: str) -> str:
+    """Literals under a telling name, in reprs, JSON and code."""
+    return _PAIRED.sub(_mask, _ASSIGNED.sub(_mask, text))
+
+
+def mask_bare(text: str) -> str:
+    """Unquoted values under a telling name, in queries, environments and logs."""
+    return _BARE.sub(_mask, text)
+
+
+def _mask(found: re.Match[str]) -> str:
+    if _is_absent(found["value"]):
+        return found[0]
+    opening = re.match(r"""[bru]?(\\?['"])""", found["value"])
+    quote = opening[1] if opening else ""
+    return f"{found['name']}{quote}{MASK}{quote}"
+
+
+def _is_absent(value: str) -> bool:
+    return value.strip("\\'\" ").lower() in _ABSENT

@@ -1,0 +1,70 @@
+"""Which rules apply to which kind of text."""
+
+from collections.abc import Iterable
+
+from tracefix.models.event import Breadcrumb, Cause, ErrorEvent, Frame
+from tracefix.redact import formats, names
+from tracefix.redact.configured import spellings
+
+
+class Redactor:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._configured = spellings(secrets)
+
+    def source(self, code: str) -> str:
+        """Removes only what is certainly a secret, so that edits still match the code."""
+        return formats.mask_keys(self._configured.sub(formats.MASK, code))
+
+    def text(self, text: str) -> str:
+        """Also removes what its surroundings give away as a secret."""
+        return names.mask_bare(self._quoted(text))
+
+    def event(self, event: ErrorEvent) -> ErrorEvent:
+        texts = ("type", "message", "level", "platform", "environment", "release", "transaction")
+        issue = event.issue
+        return event.model_copy(
+            update={name: self._optional(getattr(event, name)) for name in (*texts, "request")}
+            | {
+                "frames": [self._frame(frame) for frame in event.frames],
+                "causes": [self._cause(cause) for cause in event.causes],
+                "breadcrumbs": [self._breadcrumb(crumb) for crumb in event.breadcrumbs],
+                "tags": self._table(event.tags),
+                "event_id": event.event_id and self.source(event.event_id),
+                "issue": issue and issue.model_copy(update={"url": self._optional(issue.url)}),
+            }
+        )
+
+    def _cause(self, cause: Cause) -> Cause:
+        frames = [self._frame(frame) for frame in cause.frames]
+        return Cause(type=self.text(cause.type), message=self.text(cause.message), frames=frames)
+
+    def _frame(self, frame: Frame) -> Frame:
+        return frame.model_copy(
+            update={
+                "path": self.text(frame.path),
+                "function": self._optional(frame.function),
+                "module": self._optional(frame.module),
+                # In code, an unquoted value is a variable.
+                "code": frame.code and self._quoted(frame.code),
+                "locals": self._table(frame.locals),
+            }
+        )
+
+    def _breadcrumb(self, crumb: Breadcrumb) -> Breadcrumb:
+        return Breadcrumb(
+            message=self.text(crumb.message),
+            category=self._optional(crumb.category),
+            level=self._optional(crumb.level),
+        )
+
+    def _table(self, table: dict[str, str]) -> dict[str, str]:
+        return {
+            self.text(name): formats.MASK if names.is_secret(name, value) else self.text(value)
+            for name, value in table.items()
+        }
+
+    def _optional(self, text: str | None) -> str | None:
+        return text and self.text(text)
+
+    def _quoted(self, text: str) -> str:
+        return names.mask_quoted(formats.mask_credentials(self.source(text)))
