@@ -4,6 +4,7 @@ import re
 from itertools import islice
 from typing import TypeVar
 
+from tracefix.intake.document import visible
 from tracefix.models.event import Breadcrumb, Cause, ErrorEvent, Frame
 
 T = TypeVar("T")
@@ -20,7 +21,7 @@ _MAX_NAME = 200
 _LOCALS_A_STACK = 16_000
 _LOCALS_A_CAUSE = 4000
 
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _LAST_WORD = re.compile(r"[^\s\"',]{0,150}\Z")
 
 
@@ -86,8 +87,9 @@ def _optional(text: str | None, limit: int) -> str | None:
 
 
 def _clip(text: str, limit: int) -> str:
+    text = visible(text)
     if len(text) > limit:
         # The cut word goes whole: redaction comes later, and would not know half a secret.
         head, tail = text[: limit - 151], text[limit - 151 : limit - 1]
         text = head + _LAST_WORD.sub("", tail) + "…"
-    return _UNSTORABLE.sub("\ufffd", text)
+    return _SURROGATE.sub("\ufffd", text)

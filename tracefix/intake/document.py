@@ -13,6 +13,7 @@ from tracefix.errors import InputError
 MAX_BYTES = 10 * 2**20
 MAX_DEPTH = 100
 
+_INVISIBLE = re.compile(r"\x1b\[[0-?]*+[ -/]*+[@-~]|[\0\ufeff\u200b]")
 # Not 20240506, nor 20240506070809.
 _EPOCH = re.compile(r"(?!\d{14}$)\d{9,}(?:\.\d*)?|[\d.]+e\+\d+")
 
@@ -24,6 +25,11 @@ def decode(data: bytes) -> str:
             "cut it down to the error itself."
         )
     return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def visible(text: str) -> str:
+    """Without terminal colours, NULs and stray byte order marks."""
+    return _INVISIBLE.sub("", text)
 
 
 def parse_json(text: str) -> "Node":

@@ -11,6 +11,7 @@ from tracefix.intake.traces.lines import plain_lines
 from tracefix.models.event import ErrorEvent
 
 _LANGUAGES = (python.find, node.find)
+_FENCED = re.compile(r"\s*+```\w*+(.*)```\s*+", re.DOTALL)
 # A log may well open with `[2024-05-06]` or `[INFO]`.
 _OPENS_AS_JSON = re.compile(r"\s*+(?:\{|\[\s*+(?:[\[{\]]|\Z))")
 
@@ -18,6 +19,8 @@ _OPENS_AS_JSON = re.compile(r"\s*+(?:\{|\[\s*+(?:[\[{\]]|\Z))")
 def read_errors(data: bytes) -> list[ErrorEvent]:
     """Every error in a Sentry-shaped event or in printed text: at least one, not yet redacted."""
     text = decode(data)
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1]
     if not text.strip():
         raise InputError("The input is empty; give a Sentry event as JSON or a stack trace.")
     if _OPENS_AS_JSON.match(text):

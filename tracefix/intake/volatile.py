@@ -1,6 +1,7 @@
 """Takes out of a message what changes from one occurrence of a bug to the next."""
 
 import re
+import unicodedata
 
 _MAX_LENGTH = 300
 # What a runtime adds when it prints an exception, and SDKs do not.
@@ -35,7 +36,8 @@ _RUN = re.compile(rf"(?:\b{_DATE_WORD}[, ]+){{0,2}}[-+]?#(?:[-+:.,/_ ]*(?:#|{_DA
 def stable_message(message: str, exception_type: str) -> str:
     """The first line only, since a printed trace does not say where its message ends."""
     line = message.strip().partition("\n")[0].strip().removesuffix(f" ({exception_type})")
-    line = _HINT.sub("", line[: 3 * _MAX_LENGTH]).rstrip(".")
+    line = unicodedata.normalize("NFKC", line)[: 3 * _MAX_LENGTH]
+    line = _HINT.sub("", line).rstrip(".")
     line = _QUOTED_INPUT.sub("#", line)
     line = _VOLATILE.sub(lambda found: found["key"] or "#", line)
     return " ".join(_RUN.sub("#", line).split())[:_MAX_LENGTH]

@@ -2,28 +2,29 @@
 
 import re
 
+from tracefix.intake.document import visible
+
 MAX_PREFIX = 400
 MAX_MESSAGE_LINES = 40
 
-_ESCAPE = re.compile(r"\x1b\[[0-?]*+[ -/]*+[@-~]|[\ufeff\u200b]")
 _TOKEN = re.compile(r"\s+|\w+|.")
 _LOG_LINE = re.compile(
     r"""\W{0,3}(?:\d{4}[-/]\d\d[-/]\d\d|\{")
       | .{0,60}?\d\d:\d\d:\d\d
       | (?:\S{1,40}\s+){0,3}\W{0,3}(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FATAL|CRITICAL)\b
-      | \[\w+\] | \S{0,80}[$>]\s""",
+      | \[\w+\] | \S{0,80}[$>]\s | ``` | \S+:\d+$""",
     re.VERBOSE,
 )
 
 
 def plain_lines(text: str) -> list[str]:
     """The lines without colours, line ends and trailing space."""
-    text = _ESCAPE.sub("", text).replace("\xa0", " ")
+    text = visible(text).replace("\xa0", " ")
     return [line.rstrip() for line in re.split(r"\r*+\n|\r++", text)]
 
 
 def is_log_line(text: str) -> bool:
-    """Whether a line after a message opens a new log record instead of continuing it."""
+    """Whether a line after a message starts something else, such as a log record."""
     return _LOG_LINE.match(text[:MAX_PREFIX]) is not None
 
 

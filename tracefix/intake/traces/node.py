@@ -15,8 +15,9 @@ _TITLE = r"(?P<type>%s)(?: \[[\w .]{1,80}\])?(?:: ?(?P<message>.*))?$"
 _ERROR_TITLE = re.compile(_TITLE % r"(?<![\w$.])(?:[A-Z][\w$]{0,80})?(?:Error|Exception)")
 _ANY_TITLE = re.compile(_TITLE % r"[A-Za-z_$][\w$.]{0,80}")
 _CAUSE = re.compile(r"\s*+(?:\[cause\]|cause|Caused by): ")
-_ELIDED = re.compile(r"\s*+\.\.\. \d+ lines? matching cause stack trace")
+_ELIDED = re.compile(r"\s*+\.\.\. (?P<count>\d{1,2}) lines? matching cause stack trace")
 _MAX_FRAME_LENGTH = 2000
+_MAX_TITLE_LINES = 500
 
 
 def find(lines: list[str]) -> Iterator[tuple[int, ErrorEvent]]:
@@ -31,12 +32,12 @@ def find(lines: list[str]) -> Iterator[tuple[int, ErrorEvent]]:
         stacks, index = _read_chain(lines, floor, start, margin)
         floor = index
         if stacks:
-            surfaced, *causes = stacks
+            *causes, surfaced = stacks
             event = ErrorEvent(
                 type=surfaced.type,
                 message=surfaced.message,
                 frames=surfaced.frames,
-                causes=causes[::-1],
+                causes=causes,
                 platform="node",
             )
             yield start, event
@@ -52,38 +53,50 @@ def _margin(line: str) -> Margin | None:
 def _read_chain(
     lines: list[str], floor: int, start: int, margin: Margin
 ) -> tuple[list[Cause], int]:
-    """The stack at `start` and those nested in it, and the index of the line after them."""
-    stacks: list[Cause] = []
+    """The stack at `start` and those nested in it, root cause first, and the index after them."""
+    printed = []
     depth = indent(margin.strip(lines[start]) or "")
     following: int | None = start
     while following is not None:
-        above = lines[max(floor, following - MAX_MESSAGE_LINES) : following]
-        frames, floor = _read_frames(lines, following, margin)
+        above = lines[max(floor, following - _MAX_TITLE_LINES) : following]
+        calls, floor = _read_calls(lines, following, margin)
         if title := _title(above, margin):
-            stacks.append(Cause(type=title[0], message=title[1], frames=frames))
-        elif not stacks:
+            printed.append((title, calls))
+        elif not printed:
             break
         following = _nested_stack(lines, floor, margin, depth)
+    stacks, frames = [], list[Frame]()
+    for (kind, message), calls in reversed(printed):
+        frames = _restore(calls, cause=frames)
+        stacks.append(Cause(type=kind, message=message, frames=frames[::-1]))
     return stacks, max(floor, start + 1)
 
 
-def _read_frames(lines: list[str], start: int, margin: Margin) -> tuple[list[Frame], int]:
-    frames, end = [], start
+def _read_calls(lines: list[str], start: int, margin: Margin) -> tuple[list[Frame | int], int]:
+    """Frames as printed, with a count wherever Node left out those that the cause has too."""
+    calls: list[Frame | int] = []
+    end = start
     for index in range(start, len(lines)):
         text = margin.strip(lines[index])
         if text and (frame := _frame(text)):
-            frames.append(frame)
+            calls.append(frame)
             end = index + 1
-        elif index - end > MAX_MESSAGE_LINES or not _is_gap(lines[index], text):
+        elif text and (elided := _ELIDED.match(text)):
+            calls.append(int(elided["count"]))
+        elif text or index - end > MAX_MESSAGE_LINES or _error_title(lines[index][:MAX_PREFIX]):
             break
-    return frames[::-1], end
+    return calls, end
 
 
-def _is_gap(line: str, text: str | None) -> bool:
-    """Whether a stack may go on after this line."""
-    if text is None:
-        return not _ERROR_TITLE.search(line[:MAX_PREFIX])
-    return not text or _ELIDED.match(text) is not None
+def _restore(calls: list[Frame | int], cause: list[Frame]) -> list[Frame]:
+    frames: list[Frame] = []
+    elided = next((index for index, call in enumerate(calls) if isinstance(call, int)), None)
+    for index, call in enumerate(calls):
+        if isinstance(call, Frame):
+            frames.append(call)
+        elif index == elided and frames and frames[-1] in cause:  # Node elides once a stack
+            frames += cause[cause.index(frames[-1]) + 1 :][:call]
+    return frames
 
 
 def _nested_stack(lines: list[str], start: int, margin: Margin, depth: int) -> int | None:
@@ -120,25 +133,29 @@ def _frame(text: str) -> Frame | None:
 
 def _title(above: list[str], margin: Margin) -> tuple[str, str] | None:
     """The type and message that the lines above a stack end with."""
-    texts = [line if (text := margin.strip(line)) is None else text for line in above]
-    while texts and not texts[-1]:
-        texts.pop()
-    for index in reversed(range(len(texts))):
-        if title := _error_title(texts[index]):
-            depth = indent(texts[index])
-            rest = [text[min(depth, indent(text)) :] for text in texts[index + 1 :]]
-            return title["type"], "\n".join([title["message"] or "", *rest]).strip()
-        if is_log_line(texts[index]):
-            break
+    last = next(filter(None, map(margin.strip, reversed(above))), "")
     # An error may bear any name, which is believed only right above the frames.
-    if texts and (title := _ANY_TITLE.match(_CAUSE.sub("", texts[-1], 1).strip())):
-        return title["type"], title["message"] or ""
-    return None
+    named = _ANY_TITLE.match(_CAUSE.sub("", last, 1).strip())
+    rest: list[str] = []
+    for line in reversed(above):
+        own = margin.strip(line)
+        text = line if own is None else own
+        if title := _error_title(text):
+            message = [later[min(indent(text), indent(later)) :] for later in reversed(rest)]
+            return title["type"], "\n".join([title["message"] or "", *message]).strip()
+        if own is None:
+            continue
+        if named and is_log_line(own):
+            break
+        rest.append(own)
+    return named and (named["type"], named["message"] or "")
 
 
 def _error_title(text: str) -> re.Match[str] | None:
     title = _ERROR_TITLE.search(text)
-    # `console.error("Error:", error)` puts a label of its own before the title.
-    if title and title.start() > indent(text) and title["type"] == "Error":
-        return _ERROR_TITLE.match(title["message"] or "") or title
-    return title
+    if not title or title["type"] != "Error" or title.start() == indent(text):
+        return title
+    if title["message"] is None and _ANY_TITLE.match(text.strip()):
+        return None  # the last word of `BadGateway: Upstream Error`
+    # `log.error("Error:", error)` puts a label of its own before the title.
+    return _ERROR_TITLE.match(title["message"] or "") or title

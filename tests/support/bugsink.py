@@ -1,0 +1,108 @@
+"""A real Bugsink on loopback."""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+
+import httpx
+import pytest
+from filelock import FileLock
+
+from tracefix import places
+
+# This plugin loads first, and pytest refuses one that was imported unannounced.
+pytest.register_assert_rewrite("tests.support.processes")
+from tests.support.processes import free_port, serving  # noqa: E402
+
+VERSION = "2.6.2"
+
+_SETTINGS = """
+from bugsink.settings.default import *
+
+SECRET_KEY = "test-only-0123456789-abcdefghijklmnopqrstuvwxyz-ABCDEFGHIJ"
+ALLOWED_HOSTS = ["127.0.0.1"]
+DATABASES["default"]["NAME"] = "{folder}/db.sqlite3"
+DATABASES["snappea"]["NAME"] = "{folder}/snappea.sqlite3"
+SNAPPEA = dict(TASK_ALWAYS_EAGER=True)
+EMAIL_BACKEND = "django.core.mail.backends.dummy.EmailBackend"
+BUGSINK = dict(
+    BASE_URL="{url}",
+    PHONEHOME=False,
+    INGEST_STORE_BASE_DIR="{folder}/ingestion",
+    ALERTS_WEBHOOK_OUTBOUND_MODE="allowlist_only",
+    ALERTS_WEBHOOK_ALLOW_LIST=["127.0.0.1"],
+    ALERTS_WEBHOOK_DENY_NON_GLOBAL=False,
+)
+"""
+
+
+class BugsinkServer:
+    def __init__(self, programs, folder):
+        self.url = f"http://127.0.0.1:{free_port()}"
+        self._programs = programs
+        self._folder = folder
+        self._numbers = itertools.count(1)
+        self._env = os.environ | {"DJANGO_SETTINGS_MODULE": "settings", "PYTHONPATH": str(folder)}
+        (folder / "settings.py").write_text(_SETTINGS.format(folder=folder, url=self.url))
+        self._manage("migrate")
+        self.token = self._manage("create_auth_token").split()[-1]
+
+    def serving(self):
+        command = [self._programs / "gunicorn", "--bind", self.url.removeprefix("http://")]
+        command += ["--threads", "4", "--no-control-socket", "bugsink.wsgi"]
+        log = self._folder / "log"
+        return serving(command, f"{self.url}/health/ready", log, env=self._env, cwd=self._folder)
+
+    def project(self, webhook_url):
+        """The DSN of a new project whose alerts go to `webhook_url`."""
+        name = f"shop-{next(self._numbers)}"
+        team = self._api("POST", "teams/", json={"name": name})["id"]
+        project = self._api("POST", "projects/", json={"team": team, "name": name})["id"]
+        # Alert services have no REST route.
+        self._manage(
+            "shell",
+            "-c",
+            "from alerts.models import MessagingServiceConfig as Service\n"
+            f"Service.objects.create(project_id={project}, display_name='tracefix', kind='custom',"
+            f" config={json.dumps({'webhook_url': webhook_url})!r})",
+        )
+        return self._api("GET", f"projects/{project}/")["dsn"]
+
+    def _api(self, method, path, **options):
+        headers = {"Authorization": f"Bearer {self.token}"}
+        url = f"{self.url}/api/canonical/0/{path}"
+        response = httpx.request(method, url, headers=headers, timeout=60, **options)
+        return response.raise_for_status().json()
+
+    def _manage(self, *arguments):
+        return _run(self._programs / "bugsink-manage", *arguments, env=self._env, cwd=self._folder)
+
+
+def _run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def _install():
+    """In an environment of its own, because it pins an older Sentry SDK."""
+    venv = places.cache() / "tests" / f"bugsink-{VERSION}"
+    venv.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{venv}.lock"):
+        if not (venv / ".complete").exists():
+            uv = [sys.executable, "-m", "uv"]
+            _run(*uv, "venv", "--clear", "--python", sys.executable, venv)
+            _run(
+                *uv, "pip", "install", "--compile-bytecode", "--python", venv, f"bugsink=={VERSION}"
+            )
+            (venv / ".complete").touch()
+    return venv / "bin"
+
+
+@pytest.fixture(scope="session")
+def bugsink(tmp_path_factory):
+    server = BugsinkServer(_install(), tmp_path_factory.mktemp("bugsink"))
+    with server.serving():
+        yield server

@@ -1,0 +1,125 @@
+import base64
+import json
+from urllib.parse import quote, quote_plus
+
+import pytest
+
+from tracefix.models.event import Breadcrumb, Cause, ErrorEvent, Frame
+from tracefix.redact import Redactor
+
+CONFIGURED = 'horse/battery+"staple" 9?'
+REDACTOR = Redactor([CONFIGURED])
+# Keys are put together here so that secret scanners do not take them for real.
+BODY = "Zq7" * 12
+PREFIXES = "sk-ant-api03- sk-proj- sk- pcsk_ ghp_ github_pat_ rnd_ xoxb-1- sk_live_ whsec_"
+KEYS = [prefix + BODY for prefix in PREFIXES.split()]
+KEYS += ["AKIA" + "Q7" * 8, f"eyJ{BODY}.eyJ{BODY}.{BODY}"]
+HEADER = "-----BEGIN RSA " + "PRIVATE KEY-----"
+PEM = f"{HEADER}\n{BODY}\n{BODY}==\n{HEADER.replace('BEGIN', 'END')}"
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        *KEYS,
+        CONFIGURED,
+        quote(CONFIGURED),
+        quote_plus(CONFIGURED),
+        json.dumps(CONFIGURED)[1:-1],
+        base64.b64encode(CONFIGURED.encode()).decode(),
+        base64.urlsafe_b64encode(CONFIGURED.encode()).decode(),
+    ],
+)
+def test_certain_secrets_go_from_text_and_source(secret):
+    assert REDACTOR.text(f"use {secret} now") == "use [redacted] now"
+    assert REDACTOR.source(f"k = '{secret}'") == "k = '[redacted]'"
+
+
+@pytest.mark.parametrize("user", ["a:", "ab:", "abc:"])
+def test_a_configured_secret_goes_from_inside_base64(user):
+    encoded = base64.b64encode(f"{user}{CONFIGURED}!".encode()).decode()
+    assert len(REDACTOR.text(encoded).replace("[redacted]", "")) < 12
+
+
+def test_a_private_key_goes_and_line_numbers_stay():
+    assert REDACTOR.source(f"a\n{PEM}\nb") == "a\n[redacted]\n\n\n\nb"
+    assert BODY not in REDACTOR.text(json.dumps(PEM)) + REDACTOR.text(PEM[:-40])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "postgresql+psycopg://shop:hunter2@db.invalid/shop",
+        "redis://:hunter2@cache.invalid",
+        "https://bot:a/b@hunter2@git.invalid/x",
+        "Server=db;User Id=sa;Password=hunter2;",
+        "sent Bearer hunter2",
+        "Authorization: Basic hunter2",
+        "Set-Cookie: theme=dark; id=hunter2",
+        "GET /a?page=1&access_token=hunter2&b=2",
+        "GET /a?key=hunter2",
+        "AWS_SECRET_ACCESS_KEY=hunter2",
+        "password: hunter2",
+        "User(name='a', password=b'x hunter2')",
+        "{'db': {'apiKey': 'it\\'s hunter2'}}",
+        '{"cookies": {"id": "hunter2"}}',
+        '"{\\"client_secret\\": \\"hunter2\\"}"',
+        "<QueryDict: {'password1': ['hunter2']}>",
+        "[(b'x-api-key', b'hunter2')]",
+        "{ token: 'hunter2' }",
+        "password='cut off at hunter2",
+    ],
+)
+def test_secrets_are_known_by_their_surroundings(text):
+    redacted = REDACTOR.text(text)
+    assert "hunter2" not in redacted
+    assert REDACTOR.text(redacted) == redacted
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'password = request.form["password"]',
+        "def login(password: str, token=None): return token == other",
+        "SyntaxError: Unexpected token: }",
+        "KeyError: 'password'",
+        "Bearer authentication failed, max_tokens=100, author='ann'",
+        "http://localhost:8080/users/ann@example.com",
+        "risk-assessment-of-the-quarterly-report and task_live_0123456789ab",
+        f"if key.startswith('{HEADER}'):\n    load(key)",
+    ],
+)
+def test_ordinary_text_stays(text):
+    assert REDACTOR.text(text) == text
+
+
+def test_source_keeps_what_only_looks_secret():
+    code = 'login(password="test", url="postgres://u:p@db")\nh = {"Authorization": f"Bearer {t}"}'
+    assert REDACTOR.source(code) == code
+
+
+def test_short_secrets_do_not_shred_text():
+    redactor = Redactor(["", "a", "test", "ab12"])
+    assert redactor.text("a test of slab123 and ab12") == "a test of slab123 and [redacted]"
+
+
+def test_every_part_of_an_event_is_redacted():
+    variables = {"db_password": "'hunter2'", "token": "None", "sku": "'pen'", "x": CONFIGURED}
+    frame = Frame(path="a.py", code="login(password=typed)", locals=variables)
+    event = REDACTOR.event(
+        ErrorEvent(
+            type="E",
+            message=CONFIGURED,
+            frames=[frame],
+            causes=[Cause(type="E", message=CONFIGURED, frames=[frame])],
+            breadcrumbs=[Breadcrumb(message=CONFIGURED)],
+            tags={"X-Api-Key": "hunter2", CONFIGURED: "1"},
+            request="GET /reset?token=hunter2&page=2",
+            transaction=CONFIGURED,
+        )
+    )
+    assert "hunter2" not in event.model_dump_json()
+    assert "horse" not in event.model_dump_json()
+    assert event.request == "GET /reset?token=[redacted]&page=2"
+    assert event.frames[0].code == frame.code
+    assert list(event.frames[0].locals.values()) == ["[redacted]", "None", "'pen'", "[redacted]"]
