@@ -17,6 +17,11 @@ from tracefix.errors import InputError, TracefixError, TransientError
 
 REGULAR, EXECUTABLE, SYMLINK, SUBMODULE = "100644", "100755", "120000", "160000"
 AUTHOR_NAME, AUTHOR_EMAIL = "tracefix", "tracefix@noreply.invalid"
+IDENTITY = {
+    f"GIT_{role}_{key}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for key, value in (("NAME", AUTHOR_NAME), ("EMAIL", AUTHOR_EMAIL))
+}
 
 _SETTINGS = [
     "core.quotePath=false",
@@ -151,13 +156,8 @@ class Repository:
         return Tree(self, found.decode().strip())
 
     def commit(self, tree: "Tree", parent: str, message: str) -> str:
-        identity = {
-            f"GIT_{role}_{key}": value
-            for role in ("AUTHOR", "COMMITTER")
-            for key, value in (("NAME", AUTHOR_NAME), ("EMAIL", AUTHOR_EMAIL))
-        }
         arguments = ["commit-tree", "--no-gpg-sign", "-p", parent, tree.id]
-        return self.git(*arguments, stdin=message.encode(), env=identity).decode().strip()
+        return self.git(*arguments, stdin=message.encode(), env=IDENTITY).decode().strip()
 
 
 def _run(

@@ -9,6 +9,11 @@ import httpx
 from tracefix.errors import TracefixError, TransientError
 
 
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    seconds = headers.get("retry-after", "")
+    return float(seconds) if re.fullmatch(r"\d{1,9}(\.\d+)?", seconds) else None
+
+
 class Api:
     def __init__(self, name: str, base_url: str, headers: Mapping[str, str]) -> None:
         self.name = name
@@ -60,8 +65,7 @@ class Api:
         return response.status_code in (408, 429) or response.is_server_error
 
     def retry_after(self, response: httpx.Response) -> float | None:
-        seconds = response.headers.get("retry-after", "")
-        return float(seconds) if re.fullmatch(r"\d{1,9}(\.\d+)?", seconds) else None
+        return retry_after(response.headers)
 
     def _answered(self, response: httpx.Response) -> str:
         request = response.request
