@@ -1,0 +1,1 @@
+"""Decides, from test runs of its own, what a patch has earned."""

@@ -1,0 +1,1 @@
+"""Runs a repository's tests in a sandbox, and reads what became of each."""

@@ -1,0 +1,112 @@
+"""Works out a Python project's commands from its manifests."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from tracefix.config import tomlfile
+from tracefix.git import Tree
+
+_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
+_TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test|tests)\.py")
+_RUNTIME = ("", "base", "common", "main")
+_TESTING = ("test", "tests", "testing")
+_DEVELOPMENT = ("dev", "develop", "development", "local")
+
+
+class _Project(BaseModel):
+    dependencies: list[str] = []
+    extras: dict[str, list[str]] = Field({}, alias="optional-dependencies")
+
+
+class _Pyproject(BaseModel):
+    project: _Project | None = None
+    build_system: dict[str, Any] | None = Field(None, alias="build-system")
+    groups: dict[str, list[str | dict[str, str]]] = Field({}, alias="dependency-groups")
+
+
+def is_project(tree: Tree) -> bool:
+    if any(name in tree.entries for name in (*_MANIFESTS, "requirements.txt")) or has_tests(tree):
+        return True
+    return "package.json" not in tree.entries and any(p.endswith(".py") for p in tree.entries)
+
+
+def has_tests(tree: Tree) -> bool:
+    return any(_TEST_FILE.fullmatch(path) for path in tree.entries if "node_modules/" not in path)
+
+
+def is_requirements_file(path: str) -> bool:
+    return path.endswith((".txt", ".in")) and ("requirements" in path or "constraints" in path)
+
+
+def packages(tree: Tree) -> list[str]:
+    """The top-level packages, whose places an editable install writes down."""
+    if not any(name in tree.entries for name in _MANIFESTS):
+        return []
+    return [path for path in tree.entries if re.fullmatch(r"(src/)?[^/]+/__init__\.py", path)]
+
+
+def test_command(tree: Tree) -> str:
+    if "manage.py" in tree.entries:
+        lists = [*_MANIFESTS, *_requirements_files(tree)]
+        if not any("pytest-django" in (tree.text(path) or "") for path in lists):
+            return "python manage.py test"
+    return "python -m pytest"
+
+
+def setup_steps(tree: Tree, test: str) -> list[str]:
+    table = tomlfile.parse(tree.text("pyproject.toml") or "", "pyproject.toml")
+    pyproject = tomlfile.validate(_Pyproject, table, "pyproject.toml")
+    # One install a list, because a list with hashes refuses any company without them.
+    installs = [["-r", path] for path in _requirements_files(tree)]
+    installs.append(_project(tree, pyproject) + _group_requirements(pyproject))
+    if "pytest" in test:
+        installs.append(["pytest"])
+    return [shlex.join(["pip", "install", *words]) for words in installs if words]
+
+
+def _for_tests(names: Iterable[str]) -> list[str]:
+    """Development lists bring linters and documentation tools, so they are the second choice."""
+    spelled = {name.lower(): name for name in names}
+    testing = [spelled[name] for name in _TESTING if name in spelled]
+    return testing or [spelled[name] for name in _DEVELOPMENT if name in spelled]
+
+
+def _requirements_files(tree: Tree) -> list[str]:
+    """`requirements.txt`, `requirements-dev.txt`, `tests/requirements.txt` and their like."""
+    purposes = {
+        path.removesuffix(".txt").replace("requirements", "").strip("-_./"): path
+        for path in tree.entries
+        if path.endswith(".txt") and "requirements" in path
+    }
+    runtime = [purpose for purpose in _RUNTIME if purpose in purposes]
+    return [purposes[purpose] for purpose in runtime + _for_tests(purposes)]
+
+
+def _project(tree: Tree, pyproject: _Pyproject) -> list[str]:
+    project = pyproject.project or _Project()
+    in_src = pyproject.project is not None and any(p.startswith("src/") for p in tree.entries)
+    if not (pyproject.build_system or in_src or "setup.py" in tree.entries):
+        # An application: it lists what it needs, but was never meant to be built.
+        extras = [project.extras[name] for name in _for_tests(project.extras)]
+        return [each for listed in (project.dependencies, *extras) for each in listed]
+    # setup.py cannot be read without running it; pip only warns of an extra that is not there.
+    legacy = f"{tree.text('setup.py') or ''}\n{tree.text('setup.cfg') or ''}"
+    guessed = re.findall(r"""\b([a-z]{3,11})["'\]]{0,2} ?[:=]""", legacy)
+    names = _for_tests(project.extras or guessed)
+    return ["-e", f".[{','.join(names)}]" if names else "."]
+
+
+def _group_requirements(pyproject: _Pyproject) -> list[str]:
+    """Spelled out, since the pip that comes with most interpreters has no `--group`."""
+    requirements, names = [], _for_tests(pyproject.groups)
+    for name in names:  # grows as groups include others
+        for item in pyproject.groups[name]:
+            if isinstance(item, str):
+                requirements.append(item)
+            elif (other := item.get("include-group", "")) in pyproject.groups.keys() - names:
+                names.append(other)
+    return requirements

@@ -1,0 +1,4 @@
+"""Code that runs inside the sandbox, as the package `tracefix_probes`.
+
+It runs under the project's Python, 3.8 or newer, and cannot import tracefix.
+"""

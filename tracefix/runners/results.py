@@ -1,0 +1,94 @@
+"""What a run of the tests showed."""
+
+from collections import Counter
+from enum import StrEnum
+
+from tracefix.models import Value
+from tracefix.models.gate import Tally
+
+DETAIL_CHARACTERS = 1500
+_OUTPUT_CHARACTERS = 20_000
+_FAILURES_NAMED = 20
+_FAILURES_EXPLAINED = 4
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    ERROR = "error"
+    """A failure to load the test, or to set up or tear down around it."""
+    SKIPPED = "skipped"
+
+
+class Result(Value):
+    id: str
+    status: Status
+    detail: str = ""
+
+    @property
+    def failed(self) -> bool:
+        return self.status in (Status.FAILED, Status.ERROR)
+
+    @property
+    def name(self) -> str:
+        """The id without its parameters, which may hold an address or the time."""
+        path, separator, test = self.id.partition("::")
+        return path + separator + test.partition("[")[0]
+
+
+class Reading(Value):
+    """What one runner's report says."""
+
+    runner: str | None = None
+    """None if no runner was recognised, which leaves the exit code as the only result."""
+    results: list[Result] = []
+    problem: str | None = None
+    """Why the suite did not run to its end, as a clause."""
+
+
+class SuiteRun(Reading):
+    exit_code: int
+    output: str = ""
+    notes: list[str] = []
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in self.results if result.failed]
+
+    @property
+    def tally(self) -> Tally:
+        count = Counter(result.status for result in self.results)
+        return Tally(
+            passed=count[Status.PASSED], failed=len(self.failures), skipped=count[Status.SKIPPED]
+        )
+
+    def explain(self, failures: list[Result]) -> str:
+        """What the runner said of the first few failures, or else the end of the output."""
+        told = [f"{clip(each.id, 200)}\n{each.detail}" for each in failures if each.detail]
+        parts = told[:_FAILURES_EXPLAINED]
+        if not parts or (self.problem and self.runner == "tap"):
+            parts.append(self.output[-2 * DETAIL_CHARACTERS :].strip())
+        return "\n\n".join(parts)
+
+    def summary(self) -> str:
+        """A few thousand characters at most, for the agent."""
+        failures = self.failures
+        lines = [f"The tests did not run properly: {self.problem}."] if self.problem else []
+        if self.runner:
+            lines.append(f"{self.tally} (exit code {self.exit_code}).")
+        elif not self.problem:
+            lines.append("The test command succeeded; it gives no results for single tests.")
+        lines += self.notes
+        lines += [f"FAILED {clip(each.id, 200)}" for each in failures[:_FAILURES_NAMED]]
+        if len(failures) > _FAILURES_NAMED:
+            lines.append(f"... and {len(failures) - _FAILURES_NAMED} more.")
+        if failures or self.problem or self.exit_code or not self.runner:
+            lines += ["", self.explain(failures)]
+        return "\n".join(lines).strip()
+
+
+def clip(text: str, limit: int = _OUTPUT_CHARACTERS) -> str:
+    """Keep the start, and more of the end, where runners say what went wrong."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 4]} [...] {text[-(limit * 3 // 4) :]}"

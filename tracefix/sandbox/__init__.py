@@ -1,0 +1,51 @@
+"""Where a repository's code runs. Every provider shows it the same four folders."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from tracefix.git import Tree
+
+REPO = "/sandbox/repo"
+"""The job's tree, over whatever set-up wrote there. Commands start here."""
+ENV = "/sandbox/env"
+"""For what set-up installs outside the tree. Its `bin` leads PATH."""
+INPUTS = "/sandbox/in"
+REPORTS = "/sandbox/out"
+
+
+@dataclass(frozen=True)
+class Job:
+    tree: Tree
+    command: str
+    """A shell command."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """Read-only files in INPUTS, by name."""
+    reports: Sequence[str] = ()
+    """The names of the files to bring back from REPORTS."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    exit_code: int
+    output: str
+    """Standard output and standard error, as they came."""
+    limit: str | None = None
+    """The limit that stopped the command, in words that can follow "ran past"."""
+    reports: Mapping[str, bytes] = field(default_factory=dict)
+
+
+class Sandbox(Protocol):
+    def check(self) -> None:
+        """Raise InputError, with the remedy, if this sandbox cannot work here."""
+
+    def snapshot(self, setup: Job, manifests: Mapping[str, str]) -> str:
+        """The key of what `setup` leaves in REPO and ENV, built now if it is missing.
+
+        Set-up has the network. Its tree counts towards the key only through `manifests`, a digest
+        for each path that decides what gets installed.
+        """
+
+    def run(self, snapshot: str, job: Job) -> Outcome:
+        """Run the job without a network, on a throwaway copy of the snapshot."""

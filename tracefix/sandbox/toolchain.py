@@ -1,0 +1,95 @@
+"""The parts of this machine that sandboxed code may see: the system's programs, Python and Node."""
+
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from tracefix.errors import InputError
+
+_SYSTEM = [Path("/usr/local"), Path("/usr"), Path("/")]
+# Not `etc` or `src`, where a prefix keeps registry tokens and deployed applications.
+_PROGRAM_FOLDERS = ["bin", "sbin", "lib", "lib32", "lib64", "libexec", "include"]
+_SYSTEM_DATA = [
+    "/usr/share",
+    "/usr/local/share",
+    "/etc/alternatives",
+    "/etc/ca-certificates",
+    "/etc/fonts",
+    "/etc/ld.so.cache",
+    "/etc/mime.types",
+    "/etc/os-release",
+    "/etc/pki/ca-trust",
+    "/etc/pki/tls/cert.pem",
+    "/etc/pki/tls/certs",
+    "/etc/protocols",
+    "/etc/services",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/certs",
+    "/etc/ssl/openssl.cnf",
+]
+_ASK_PYTHON = "import sys; print(sys._base_executable); print(sys.version)"
+_ASK_NODE = "process.execPath + '\\n' + process.version"
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    executable: Path
+    version: str
+
+    @classmethod
+    def ask(cls, *argv: str) -> Self | None:
+        """The name on PATH may be a shim or a virtual environment, so the program has to say."""
+        if shutil.which(argv[0]) is None:
+            return None
+        answer = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        executable, _, version = answer.stdout.strip().partition("\n")
+        if answer.returncode != 0 or not version:
+            return None
+        return cls(Path(executable).resolve(), version)
+
+    @property
+    def prefix(self) -> Path:
+        return self.executable.parent.parent
+
+    @property
+    def paths(self) -> list[Path]:
+        if self.prefix in _SYSTEM:
+            return []
+        if self.executable.parent.name != "bin" or Path.home().is_relative_to(self.prefix):
+            return [self.executable]  # a lone program, among files that are not its own
+        return [self.prefix / name for name in _PROGRAM_FOLDERS]
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    python: Interpreter
+    node: Interpreter | None
+
+    @classmethod
+    def find(cls, python: str | None) -> Self:
+        found = Interpreter.ask(python or sys.executable, "-I", "-c", _ASK_PYTHON)
+        if found is None:
+            raise InputError(
+                f"`{python}` does not run as Python 3; set sandbox.python to an interpreter's path."
+            )
+        return cls(found, Interpreter.ask("node", "-p", _ASK_NODE))
+
+    @property
+    def _interpreters(self) -> list[Interpreter]:
+        return [each for each in (self.node, self.python) if each is not None]
+
+    @property
+    def paths(self) -> list[Path]:
+        """What to mount, where it exists."""
+        system = [prefix / name for prefix in _SYSTEM for name in _PROGRAM_FOLDERS]
+        own = [path for interpreter in self._interpreters for path in interpreter.paths]
+        return [*system, *map(Path, _SYSTEM_DATA), *own]
+
+    @property
+    def search_path(self) -> list[str]:
+        own = [each.executable.parent for each in self._interpreters if each.paths]
+        system = [prefix / name for prefix in _SYSTEM for name in ("bin", "sbin")]
+        return [str(folder) for folder in own + system]
