@@ -1,0 +1,81 @@
+import pytest
+
+from tracefix.errors import InputError
+from tracefix.runners.plan import Plan
+
+BUILT = '[build-system]\nrequires = ["hatchling"]\n'
+GROUPS = (
+    '[dependency-groups]\ndev = ["a", {include-group = "x"}]\nx = ["b", {include-group = "dev"}]'
+)
+
+
+@pytest.mark.parametrize(
+    ("files", "installs"),
+    [
+        ({"app.py": ""}, []),
+        (
+            {"requirements.txt": "", "requirements-dev.txt": "", "docs/requirements.txt": ""},
+            ["-r requirements.txt", "-r requirements-dev.txt"],
+        ),
+        (
+            {"a.py": "", "requirements/dev.txt": "", "requirements/tests.txt": ""},
+            ["-r requirements/tests.txt"],
+        ),
+        (
+            {"pyproject.toml": f"{BUILT}[project.optional-dependencies]\ndev = []\nTest = []"},
+            ["-e '.[Test]'"],
+        ),
+        ({"setup.py": 'setup(extras_require={"tests": ["a"]})'}, ["-e '.[tests]'"]),
+        ({"pyproject.toml": BUILT + GROUPS}, ["-e . a b"]),
+        ({"pyproject.toml": '[project]\ndependencies = ["a>=1"]'}, ["'a>=1'"]),
+        ({"package.json": "{}", "test_app.py": ""}, []),
+    ],
+)
+def test_python_commands_are_worked_out_from_the_manifests(make_tree, files, installs):
+    plan = Plan.of(make_tree(files))
+    assert plan.setup.split(" && ") == [f"pip install {each}" for each in [*installs, "pytest"]]
+    assert (plan.test, plan.python) == ("python -m pytest", True)
+
+
+def test_django_runs_its_own_tests(make_tree):
+    plan = Plan.of(make_tree({"manage.py": "", "requirements.txt": "django"}))
+    assert (plan.setup, plan.test) == ("pip install -r requirements.txt", "python manage.py test")
+
+
+def test_node_commands_are_worked_out_from_the_manifests(make_tree):
+    bare = Plan.of(make_tree({"package.json": "\ufeff{}"}))
+    assert (bare.setup.split()[1], bare.test, bare.python) == ("install", "node --test", False)
+    files = {"package.json": '{"scripts": {"test": "tape"}}', "package-lock.json": ""}
+    locked = Plan.of(make_tree(files))
+    assert (locked.setup.split()[1], locked.test) == ("ci", "npm test")
+
+
+def test_either_command_may_be_left_out(make_tree):
+    plan = Plan.of(make_tree({"a.py": "", ".tracefix.toml": '\ufeff[sandbox]\r\nsetup = "x"\r\n'}))
+    assert (plan.setup, plan.test) == ("x", "python -m pytest")
+    plan = Plan.of(make_tree({".tracefix.toml": '[sandbox]\ntest = "pytest -q"'}))
+    assert (plan.setup, plan.test) == ("pip install pytest", "pytest -q")
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({".tracefix.toml": "[sandbx]"}, "sandbx is not a setting"),
+        ({".tracefix.toml": "[sandbox]\ntest = 1"}, "sandbox.test should be a valid string"),
+        ({".tracefix.toml": "[sandbox"}, "not valid TOML"),
+        ({"package.json": "{"}, "package.json cannot be read"),
+        ({"README": ""}, "say how it is tested"),
+    ],
+)
+def test_a_repository_that_cannot_be_read_is_told_why(make_tree, files, words):
+    with pytest.raises(InputError, match=words):
+        Plan.of(make_tree(files))
+
+
+def test_only_what_decides_the_install_calls_for_a_new_snapshot(make_tree):
+    first = Plan.of(make_tree({"a.py": "", ".tracefix.toml": '[sandbox]\nsetup = "./ci/deps"'}))
+    last = Plan.of(make_tree({"a.py": "changed"})).manifests
+    assert last == first.manifests
+    for path in ("ci/deps", "uv.lock", "web/package-lock.json", "requirements/base.txt"):
+        before, last = last, Plan.of(make_tree({path: "new"})).manifests
+        assert last != before
