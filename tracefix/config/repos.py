@@ -8,7 +8,8 @@ from pydantic import Field, SecretStr, ValidationInfo, field_validator
 
 from tracefix.config.section import BaseUrl, Secret, Section
 
-_SSH_ADDRESS = re.compile(r"(git\+)?ssh://|[^/:]+:(?!//|\d+/)", re.IGNORECASE)
+_SSH_ADDRESS = re.compile(r"(git\+)?ssh://|[^/:@]+@|[^/:]+:(?!//|\d+/)", re.IGNORECASE)
+_HOST_AND_PORT = re.compile(r"([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?")
 _EXAMPLE = "https://HOST/OWNER/NAME"
 
 
@@ -54,16 +55,15 @@ class HostedRepo(_Repo):
         parts = urlsplit(url)
         if "@" in parts.netloc:
             raise ValueError("must not hold credentials; use `token`")
+        host = parts.netloc.lower()
         path = parts.path.rstrip("/").removesuffix(".git")
         segments = "{2}" if info.data.get("forge") == "github" else "{2,}"
         if not (
             parts.scheme in ("http", "https")
-            and parts.hostname
-            and parts.port != 0
+            and _HOST_AND_PORT.fullmatch(host)
             and re.fullmatch(rf"(/[\w~.-]+){segments}", path)
         ):
             raise ValueError(f"should name the repository, as in {_EXAMPLE}")
-        host = parts.netloc.lower()
         # git would be redirected from this alias, and would leave its token behind.
         return f"{parts.scheme}://{'github.com' if host == 'www.github.com' else host}{path}"
 

@@ -16,10 +16,9 @@ _GRANTS = "the write:repository scope, from an account that may write to this re
 
 class Gitea(Hosted):
     def __init__(self, config: HostedRepo, mirror: Repository) -> None:
-        authorization = f"token {config.token.get_secret_value()}"
+        headers = {"Authorization": f"token {config.token.get_secret_value()}"}
         api_url = config.api_url or f"{config.site}/api/v1"
-        api = ForgeApi("Gitea", api_url, {"Authorization": authorization}, _GRANTS)
-        super().__init__(config, mirror, api, authorization)
+        super().__init__(config, mirror, ForgeApi("Gitea", api_url, headers, _GRANTS))
 
     def head(self, branch: str) -> str | None:
         found = self._look_up(f"/branches/{quote(branch)}")

@@ -56,15 +56,12 @@ def _is_spent(response: httpx.Response) -> bool:
 
 class GitHub(Hosted):
     def __init__(self, config: HostedRepo, mirror: Repository) -> None:
-        token = config.token.get_secret_value()
         headers = {
-            "Authorization": f"Bearer {token}",
+            "Authorization": f"Bearer {config.token.get_secret_value()}",
             "Accept": "application/vnd.github+json",
             "X-GitHub-Api-Version": API_VERSION,
         }
-        api = GitHubApi("GitHub", api_url(config), headers, _GRANTS)
-        login = b64encode(f"x-access-token:{token}".encode()).decode()
-        super().__init__(config, mirror, api, f"Basic {login}")
+        super().__init__(config, mirror, GitHubApi("GitHub", api_url(config), headers, _GRANTS))
 
     def head(self, branch: str) -> str | None:
         # 409 is the answer of a repository that has no commit.

@@ -1,5 +1,6 @@
 """What GitHub's and Gitea's APIs have in common."""
 
+from base64 import b64encode
 from collections.abc import Container, Mapping
 from typing import Any
 
@@ -33,13 +34,13 @@ class ForgeApi(Api):
 
 
 class Hosted:
-    def __init__(
-        self, config: HostedRepo, mirror: Repository, api: ForgeApi, git_authorization: str
-    ) -> None:
+    def __init__(self, config: HostedRepo, mirror: Repository, api: ForgeApi) -> None:
         self._config = config
         self._mirror = mirror
         self._api = api
-        self.remote = Remote(f"{config.url}.git", git_authorization)
+        # Gitea takes other forms too, but holds git to the token's scopes only with this one.
+        login = b64encode(f"x-access-token:{config.token.get_secret_value()}".encode()).decode()
+        self.remote = Remote(f"{config.url}.git", f"Basic {login}")
 
     def default_branch(self) -> str:
         return str(self._json("GET", "")["default_branch"])
