@@ -7,6 +7,7 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+pytest.register_assert_rewrite("tests.support")
 pytest_plugins = [
     f"tests.support.{module.stem}"
     for module in sorted(Path(__file__).with_name("support").glob("[a-z]*.py"))

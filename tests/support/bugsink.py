@@ -10,11 +10,8 @@ import httpx
 import pytest
 from filelock import FileLock
 
+from tests.support.processes import free_port, serving
 from tracefix import places
-
-# This plugin loads first, and pytest refuses one that was imported unannounced.
-pytest.register_assert_rewrite("tests.support.processes")
-from tests.support.processes import free_port, serving  # noqa: E402
 
 VERSION = "2.6.2"
 
