@@ -1,0 +1,147 @@
+"""The whole of `tracefix.toml`."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import (
+    BaseModel,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+
+from tracefix.config import tomlfile
+from tracefix.config.model import ModelConfig
+from tracefix.config.repos import Repo
+from tracefix.config.sandbox import SandboxConfig
+from tracefix.config.section import BaseUrl, Name, Secret, Section
+from tracefix.config.sources import SourceConfig
+from tracefix.errors import InputError
+
+
+class ServerConfig(Section):
+    listen: str = "127.0.0.1:8700"
+
+    @field_validator("listen")
+    @classmethod
+    def _is_an_address(cls, listen: str) -> str:
+        if not re.fullmatch(r".+:[0-9]{1,5}", listen) or int(listen.rpartition(":")[2]) > 65535:
+            raise ValueError('should be HOST:PORT, such as "127.0.0.1:8700"')
+        return listen
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]"), int(port)
+
+
+class TemporalConfig(Section):
+    address: str | None = None
+    """An outside server. Unset, tracefix runs one of its own."""
+    namespace: str = "default"
+    task_queue: str = "tracefix"
+    ui_url: BaseUrl | None = None
+
+
+class StorageConfig(Section):
+    ledger: Secret | None = None
+    """An SQLAlchemy URL. Unset, a SQLite file in TRACEFIX_HOME."""
+
+
+class TriageConfig(Section):
+    environments: list[str] = ["production", "prod"]
+    idle_seconds: PositiveFloat = 3600
+    """An error's workflow closes after this long without news. The ledger remembers it."""
+
+    def is_production(self, environment: str | None) -> bool:
+        """A printed trace names no environment, and whoever sent it wants it looked at."""
+        return not environment or environment.casefold() in map(str.casefold, self.environments)
+
+
+class LimitsConfig(Section):
+    turns: PositiveInt = 30
+    tokens: PositiveInt = 3_000_000
+
+
+class Config(Section):
+    server: ServerConfig = ServerConfig()
+    temporal: TemporalConfig = TemporalConfig()
+    storage: StorageConfig = StorageConfig()
+    model: ModelConfig = ModelConfig()
+    triage: TriageConfig = TriageConfig()
+    limits: LimitsConfig = LimitsConfig()
+    sandbox: SandboxConfig = SandboxConfig()
+    repos: dict[Name, Repo] = {}
+    sources: dict[Name, SourceConfig] = {}
+
+    @model_validator(mode="after")
+    def _sources_name_repositories(self) -> Self:
+        for name, source in self.sources.items():
+            if source.repo not in self.repos:
+                raise ValueError(
+                    f'sources.{name}.repo is "{source.repo}", so add [repos.{source.repo}] '
+                    f"or name one of: {', '.join(self.repos) or 'none'}"
+                )
+        return self
+
+    def secrets(self) -> list[str]:
+        return [*_secrets_in(self), *filter(None, [os.environ.get("ANTHROPIC_API_KEY")])]
+
+
+def load(path: Path, *only: str) -> Config:
+    """Naming the tables that a command needs spares its user from setting every secret."""
+    try:
+        text = path.read_text("utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        raise InputError(
+            f"Cannot read {path} ({cause}); create it as the README shows, or pass --config FILE."
+        ) from None
+    tables = tomlfile.parse(text, str(path))
+    wanted = {name: table for name, table in tables.items() if not only or name in only}
+    config = tomlfile.validate(Config, _expand(wanted, path), str(path))
+    return _anchored(config, path.absolute().parent)
+
+
+def _expand(value: Any, path: Path) -> Any:
+    """Expanding after parsing means that a value with quotes in it cannot alter the TOML."""
+
+    def look_up(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise InputError(f"{path} uses {match[0]}, which is not set; export {match[1]}.")
+        return os.environ[match[1]]
+
+    match value:
+        case str():
+            return re.sub(r"\$\{(\w+)\}", look_up, value)
+        case list():
+            return [_expand(item, path) for item in value]
+        case dict():
+            return {key: _expand(item, path) for key, item in value.items()}
+    return value
+
+
+def _anchored(config: Config, folder: Path) -> Config:
+    """Folders are relative to the configuration file, not to where tracefix was started."""
+    repos = {
+        name: repo.model_copy(update={"url": str((folder / Path(repo.url).expanduser()).resolve())})
+        for name, repo in config.repos.items()
+        if repo.forge == "local"
+    }
+    return config.model_copy(update={"repos": config.repos | repos})
+
+
+def _secrets_in(value: object) -> Iterator[str]:
+    match value:
+        case SecretStr():
+            yield value.get_secret_value()
+        case BaseModel() | dict():
+            yield from _secrets_in(list(dict(value).values()))
+        case list():
+            for item in value:
+                yield from _secrets_in(item)

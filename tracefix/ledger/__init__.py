@@ -1,0 +1,18 @@
+"""The ledger: what must outlive a workflow run."""
+
+from tracefix.config.service import StorageConfig
+from tracefix.ledger import database
+from tracefix.ledger.attempts import Attempts
+from tracefix.ledger.errors import Errors
+from tracefix.ledger.inbox import Inbox
+
+
+class Ledger:
+    def __init__(self, config: StorageConfig) -> None:
+        self._engine = database.connect(config.ledger.get_secret_value() if config.ledger else None)
+        self.errors = Errors(self._engine)
+        self.inbox = Inbox(self._engine, self.errors)
+        self.attempts = Attempts(self._engine)
+
+    def close(self) -> None:
+        self._engine.dispose()

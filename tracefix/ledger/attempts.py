@@ -1,0 +1,89 @@
+"""The attempts table."""
+
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from tracefix.ledger.database import insert
+from tracefix.ledger.tables import attempts, now
+from tracefix.models import Value
+from tracefix.models.attempt import Attempt, Ending
+from tracefix.models.error import ErrorKey
+
+
+class AttemptRecord(Value):
+    attempt: Attempt
+    title: str
+    stage: str
+    started_at: datetime
+    ended_at: datetime | None
+    ending: Ending | None
+
+
+class Attempts:
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
+
+    def begin(self, attempt: Attempt, title: str) -> None:
+        row = insert(self._engine, attempts).values(
+            id=attempt.id,
+            number=attempt.number,
+            title=title,
+            stage="starting",
+            started_at=now(),
+            **dict(attempt.error),
+        )
+        with self._engine.begin() as connection:
+            connection.execute(row.on_conflict_do_nothing())
+
+    def set_stage(self, attempt: Attempt, stage: str) -> None:
+        self._update_if_open(attempt, stage=stage)
+
+    def end(self, attempt: Attempt, ending: Ending) -> None:
+        self._update_if_open(
+            attempt,
+            stage="ended",
+            ended_at=now(),
+            outcome=ending.outcome,
+            ending=ending.model_dump_json(),
+        )
+
+    def get(self, attempt_id: str) -> AttemptRecord | None:
+        return next(iter(self._select(attempts.c.id == attempt_id)), None)
+
+    def of(self, error: ErrorKey) -> list[AttemptRecord]:
+        """Newest first."""
+        return self._select(
+            attempts.c.repository == error.repository, attempts.c.fingerprint == error.fingerprint
+        )
+
+    def matching(self, fragment: str, limit: int) -> list[AttemptRecord]:
+        return self._select(attempts.c.id.icontains(fragment, autoescape=True), limit=limit)
+
+    def latest(self, limit: int | None = None) -> list[AttemptRecord]:
+        return self._select(limit=limit)
+
+    def _select(
+        self, *where: sa.ColumnElement[bool], limit: int | None = None
+    ) -> list[AttemptRecord]:
+        query = attempts.select().where(*where).order_by(attempts.c.started_at.desc()).limit(limit)
+        with self._engine.connect() as connection:
+            return [
+                AttemptRecord(
+                    attempt=Attempt(
+                        error=ErrorKey(repository=row.repository, fingerprint=row.fingerprint),
+                        number=row.number,
+                    ),
+                    title=row.title,
+                    stage=row.stage,
+                    started_at=row.started_at,
+                    ended_at=row.ended_at,
+                    ending=row.ending and Ending.model_validate_json(row.ending),
+                )
+                for row in connection.execute(query)
+            ]
+
+    def _update_if_open(self, attempt: Attempt, **values: object) -> None:
+        update = attempts.update().where(attempts.c.id == attempt.id, attempts.c.ended_at.is_(None))
+        with self._engine.begin() as connection:
+            connection.execute(update.values(values))

@@ -1,0 +1,94 @@
+"""One try at fixing an error, and the ways it can end."""
+
+from enum import StrEnum
+
+from tracefix.models import Value
+from tracefix.models.error import ErrorKey
+from tracefix.models.gate import Level
+from tracefix.models.usage import Usage
+
+
+class Attempt(Value):
+    error: ErrorKey
+    number: int
+
+    @property
+    def id(self) -> str:
+        return f"{self.error.repository}-{self.error.fingerprint}-{self.number}"
+
+    @property
+    def workflow_id(self) -> str:
+        return f"fix/{self.error.repository}/{self.error.fingerprint}/{self.number}"
+
+
+class Plan(Value):
+    """What an attempt settles at its start, so that a changed configuration cannot derail it."""
+
+    base: str
+    commit: str
+    branch: str
+    publish: str
+    turns: int
+    tokens: int
+
+
+class Site(Value):
+    """An attempt, at the commit that it works on."""
+
+    attempt: Attempt
+    commit: str
+
+
+class Turn(Site):
+    number: int
+    turns_left: int
+    tokens_left: int
+    is_nearly_last: bool = False
+    refusal: str | None = None
+    """Why the verdict of the turn before was sent back."""
+
+
+class Proposal(Site):
+    """The verdict given in one turn, laid over a commit."""
+
+    turn: int
+
+
+class Outcome(StrEnum):
+    PR_OPENED = "pr_opened"
+    DRY_RUN = "dry_run"
+    CANNOT_FIX = "cannot_fix"
+    REJECTED = "rejected"
+    STALE = "stale"
+    OVER_BUDGET = "over_budget"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+
+    @property
+    def is_success(self) -> bool:
+        return self in (Outcome.PR_OPENED, Outcome.DRY_RUN)
+
+
+NEXT_STEPS = {
+    Outcome.PR_OPENED: "Review the change, and merge it if you agree.",
+    Outcome.DRY_RUN: 'Read the diff, and set publish = "auto" to get such fixes as pull requests.',
+    Outcome.CANNOT_FIX: "Start from the agent's analysis.",
+    Outcome.REJECTED: "Start from the agent's analysis and the failed check.",
+    Outcome.STALE: "Try again on the new base, if the error still occurs there.",
+    Outcome.OVER_BUDGET: "Raise the cap under [limits], or start from the agent's look-ups.",
+    Outcome.CANCELLED: "Try again if the error still matters.",
+    Outcome.FAILED: "Mend what the reason names, then try again.",
+}
+
+
+class Ending(Value):
+    outcome: Outcome
+    reason: str
+    level: Level | None = None
+    root_cause: str | None = None
+    branch: str | None = None
+    pull_request: str | None = None
+    proposal: Proposal | None = None
+    """The last one that the gate judged."""
+    turns: int = 0
+    usage: Usage = Usage()

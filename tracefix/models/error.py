@@ -1,0 +1,58 @@
+"""An error: all the events that share a repository and a fingerprint."""
+
+from enum import StrEnum
+
+from tracefix.models import Value
+from tracefix.models.usage import Usage
+
+
+class ErrorKey(Value):
+    repository: str
+    fingerprint: str
+
+    @property
+    def workflow_id(self) -> str:
+        return f"error/{self.repository}/{self.fingerprint}"
+
+
+class Count(Value):
+    """Totals, not increments, so hearing the same count twice changes nothing."""
+
+    occurrences: int = 0
+    in_production: int = 0
+
+
+class Decision(StrEnum):
+    FIX = "fix"
+    IGNORE = "ignore"
+    MONITOR = "monitor"
+
+
+class Triage(Value):
+    decision: Decision
+    reasoning: str
+    confidence: float
+    occurrences: int = 1
+    """How often the error had been seen in production by then."""
+    usage: Usage = Usage()
+
+
+class State(StrEnum):
+    NEW = "new"
+    FILTERED = "filtered"
+    IGNORED = "ignored"
+    MONITORING = "monitoring"
+    FIXING = "fixing"
+    PROPOSED = "proposed"
+    PR_OPENED = "pr_opened"
+    UNFIXED = "unfixed"
+    FAILED = "failed"
+
+
+class Standing(Value):
+    """Where an error stands, and why."""
+
+    state: State = State.NEW
+    reason: str = ""
+    triage: Triage | None = None
+    attempts: int = 0
