@@ -1,0 +1,1 @@
+"""Agents, and the tools through which they see and change a repository."""

@@ -1,0 +1,48 @@
+"""What every tool has in common. A subclass's docstring and fields are what the model reads."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from tracefix.agents.workbench import Workbench
+
+PAGE_LINES = 400
+PAGE_CHARACTERS = 24_000
+LINE_CHARACTERS = 1000
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True)
+
+
+class Tool(Arguments):
+    name: ClassVar[str]
+
+    @abstractmethod
+    def run(self, bench: Workbench) -> str:
+        """The answer for the agent. Raises Refusal to tell it what to do differently."""
+
+    @property
+    @abstractmethod
+    def subject(self) -> str:
+        """What was asked for, in a few words for the pull request's trail."""
+
+
+def page(lines: Sequence[str], start: int = 1, end: int | None = None) -> str:
+    """As many lines from `start` as fit in one answer, and how to get the rest."""
+    if start > len(lines):
+        return f"There are only {len(lines)} lines."
+    shown: list[str] = []
+    room = PAGE_CHARACTERS
+    for line in lines[start - 1 : end and max(start, end)][:PAGE_LINES]:
+        shown.append(line if len(line) <= LINE_CHARACTERS else f"{line[:LINE_CHARACTERS]} [cut]")
+        room -= len(shown[-1]) + 1
+        if room < 0:
+            break
+    following = start + len(shown)
+    if following <= min(len(lines), end or len(lines)):
+        shown.append(f"[{len(lines)} lines in all; go on with start={following}]")
+    return "\n".join(shown)

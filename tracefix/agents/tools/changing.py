@@ -1,0 +1,95 @@
+"""Tools that make a fix, try it and hand it in."""
+
+from pydantic import Field
+
+from tracefix.agents.tools import Arguments, Tool
+from tracefix.agents.workbench import Workbench
+from tracefix.edits import clean_path, with_line_endings_of
+from tracefix.models.fix import Edit, Verdict
+
+PROSE_CHARACTERS = 6000
+
+
+class _Replacement(Arguments):
+    path: str
+    old_string: str = Field(
+        description="Must match byte for byte, exactly once. Empty creates the file."
+    )
+    new_string: str
+    why: str = Field("", description="One sentence for the reviewer.")
+
+    @property
+    def edit(self) -> Edit:
+        return Edit(path=self.path, old=self.old_string, new=self.new_string, why=self.why[:300])
+
+
+class EditFile(_Replacement, Tool):
+    """Replace one piece of a file. The edit stays pending until the verdict."""
+
+    name = "edit_file"
+
+    @property
+    def subject(self) -> str:
+        return self.path
+
+    def run(self, bench: Workbench) -> str:
+        bench.edit(self.edit)
+        return f"Edited {self.path}."
+
+
+class WriteFile(Tool):
+    """Create a file, or replace all of one. Prefer edit_file for a file that exists."""
+
+    name = "write_file"
+    path: str
+    content: str
+
+    @property
+    def subject(self) -> str:
+        return self.path
+
+    def run(self, bench: Workbench) -> str:
+        file = bench.tree.read(clean_path(self.path))
+        old = file.content if file else b""
+        new = with_line_endings_of(old, self.content)
+        bench.edit(Edit(path=self.path, old=old.decode(errors="replace"), new=new))
+        return f"Wrote {self.path}."
+
+
+class RunTests(Tool):
+    """Run the project's tests in a sandbox without network, with your pending edits applied."""
+
+    name = "run_tests"
+    paths: list[str] = Field([], description="Test files or ids; the whole suite if empty.")
+
+    @property
+    def subject(self) -> str:
+        return " ".join(self.paths) or "all"
+
+    def run(self, bench: Workbench) -> str:
+        return bench.suite.run(bench.tree, self.paths).summary()
+
+
+class SubmitVerdict(Tool):
+    """Finish. The fix is your pending edits, then `edits` in order; all apply or none do."""
+
+    name = "submit_verdict"
+    can_fix: bool
+    root_cause: str = Field(description="Why the error happens, in a few sentences.")
+    summary: str = Field("", description="What the fix changes, and why that is right.")
+    edits: list[_Replacement] = []
+
+    @property
+    def subject(self) -> str:
+        return "fix" if self.can_fix else "cannot fix"
+
+    def run(self, bench: Workbench) -> str:
+        bench.submit(
+            Verdict(
+                can_fix=self.can_fix,
+                root_cause=self.root_cause[:PROSE_CHARACTERS],
+                summary=self.summary[:PROSE_CHARACTERS],
+                edits=[replacement.edit for replacement in self.edits],
+            )
+        )
+        return "Verdict received."

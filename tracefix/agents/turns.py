@@ -1,0 +1,27 @@
+"""What is stored of each turn, beside the model's reply."""
+
+from tracefix.llm import Json
+from tracefix.models import Value
+from tracefix.models.fix import Edit, Verdict
+
+
+class Prompt(Value):
+    """The user message that opened a turn. Stored, so that later turns resend it unchanged."""
+
+    content: list[Json]
+
+
+class ToolResult(Value):
+    call_id: str
+    text: str
+    is_error: bool = False
+
+
+class Step(Value):
+    """What a turn's tool calls did."""
+
+    results: list[ToolResult] = []
+    trail: list[str] = []
+    pending: list[Edit] = []
+    verdict: Verdict | None = None
+    verdict_call_id: str | None = None

@@ -1,0 +1,64 @@
+"""The words that go with a fix: title, commit message and pull request description."""
+
+import re
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from tracefix.edits import clean_path
+from tracefix.markdown import prose
+from tracefix.models.attempt import Proposal
+from tracefix.models.error import Triage
+from tracefix.models.event import ErrorEvent
+from tracefix.models.fix import Verdict
+from tracefix.models.gate import GateReport
+from tracefix.models.usage import Usage
+from tracefix.templates import render
+
+
+def title(event: ErrorEvent) -> str:
+    """Made of names alone, since a title cannot be escaped and the message is anyone's text."""
+    ours = [frame for frame in event.frames if frame.repo_path]
+    functions = [frame.function or "" for frame in ours]
+    places = [*filter(_is_name, reversed(event.affected_files)), *filter(_is_name, functions)]
+    what = event.type if _is_name(event.type) else "an error"
+    return f"Fix {what} in {places[-1]}" if places else f"Fix {what}"
+
+
+def commit_message(event: ErrorEvent, verdict: Verdict) -> str:
+    # Forges act on "fixes #1" and "@name" in a commit message, where no escape exists.
+    summary = re.sub(r"(?i)([@#!]|\bGH-|/issues/|/pulls?/)(?=\w)", r"\1 ", verdict.summary)
+    return f"{title(event)}\n\n{textwrap.fill(summary.replace(chr(0), ''), 72)}\n"
+
+
+def _is_name(text: str) -> bool:
+    return re.fullmatch(r"[\w.:$/\\-]{1,80}", text) is not None and "://" not in text
+
+
+@dataclass(frozen=True)
+class Description:
+    proposal: Proposal
+    event: ErrorEvent
+    occurrences: int
+    triage: Triage | None
+    verdict: Verdict
+    report: GateReport
+    usage: Usage
+    trail: list[str]
+    workflow_url: str | None
+
+    def render(self, redact: Callable[[str], str]) -> str:
+        changed: dict[str, list[str]] = {}
+        for edit in self.verdict.edits:
+            reasons = changed.setdefault(clean_path(edit.path), [])
+            if edit.why and edit.why not in reasons:
+                reasons.append(edit.why)
+        values = vars(self) | {"changed": changed, "issue_url": self._issue_url}
+        # Redacted before it is escaped, since a backslash in the middle would disguise a secret.
+        return render("description", **values, prose=lambda text: prose(redact(text)))
+
+    @property
+    def _issue_url(self) -> str | None:
+        url = self.event.issue and self.event.issue.url
+        return quote(url, safe=":/?&=%#") if url and url.startswith("http") else None

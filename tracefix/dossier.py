@@ -1,0 +1,61 @@
+"""Everything bulky that one attempt produces, and where in the blob store it lies."""
+
+from itertools import count, takewhile
+
+from tracefix.agents.turns import Prompt, Step
+from tracefix.blobs import BlobStore, Slot, V
+from tracefix.llm import Reply
+from tracefix.models import Value
+from tracefix.models.attempt import Attempt, Plan, Proposal
+from tracefix.models.event import ErrorEvent
+from tracefix.models.fix import Verdict
+from tracefix.models.gate import GateReport
+from tracefix.runners.results import SuiteRun
+
+
+class Text(Value):
+    text: str
+
+
+class Dossier:
+    def __init__(self, blobs: BlobStore, attempt: Attempt) -> None:
+        self._blobs, self._folder = blobs, f"attempts/{attempt.id}"
+        self.plan = self._slot("plan", Plan)
+        self.event = self._slot("event", ErrorEvent)
+        self.system = self._slot("system", Text)
+        self.description = self._slot("description", Text)
+
+    def baseline(self, commit: str) -> Slot[SuiteRun]:
+        return self._slot(f"baselines/{commit}", SuiteRun)
+
+    def prompt(self, turn: int) -> Slot[Prompt]:
+        return self._slot(f"turns/{turn}/prompt", Prompt)
+
+    def reply(self, turn: int) -> Slot[Reply]:
+        return self._slot(f"turns/{turn}/reply", Reply)
+
+    def step(self, turn: int) -> Slot[Step]:
+        return self._slot(f"turns/{turn}/step", Step)
+
+    def diff(self, proposal: Proposal) -> Slot[Text]:
+        return self._slot(f"turns/{proposal.turn}/{proposal.commit}/diff", Text)
+
+    def report(self, proposal: Proposal) -> Slot[GateReport]:
+        return self._slot(f"turns/{proposal.turn}/{proposal.commit}/gate", GateReport)
+
+    def verdict(self, turn: int) -> Verdict:
+        verdict = self.step(turn).read().verdict
+        assert verdict, "only turns with a verdict are proposed"
+        return verdict
+
+    def trail(self) -> list[str]:
+        """Every tool call that the agent made, without its result."""
+        steps = takewhile(bool, (self.step(turn).get() for turn in count(1)))
+        return [
+            f"turn {turn}: {call}"
+            for turn, step in enumerate(filter(None, steps), start=1)
+            for call in step.trail
+        ]
+
+    def _slot(self, name: str, kind: type[V]) -> Slot[V]:
+        return Slot(self._blobs, f"{self._folder}/{name}.json", kind)
