@@ -1,1 +1,84 @@
 """Builds the clients from the configuration and runs the Temporal worker."""
+
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.worker import Worker
+
+from activities.agent import AgentActivities
+from activities.attempts import AttemptActivities
+from activities.clients import Clients
+from activities.errors import ErrorActivities
+from activities.gate import GateActivities
+from activities.intake import IntakeActivities
+from activities.publishing import PublishingActivities
+from activities.step import Activities
+from tracefix import places
+from tracefix.blobs import FolderBlobs
+from tracefix.codebase import Codebase
+from tracefix.config.service import Config
+from tracefix.ledger import Ledger
+from tracefix.llm import Model
+from tracefix.reception import Reception
+from tracefix.redact import Redactor
+from tracefix.sandbox.providers import open_sandbox
+from workflows.error import ErrorWorkflow
+from workflows.fix import FixWorkflow
+from workflows.intake import IntakeWorkflow
+
+WORKFLOWS = [IntakeWorkflow, ErrorWorkflow, FixWorkflow]
+ACTIVITIES: list[type[Activities]] = [
+    IntakeActivities,
+    ErrorActivities,
+    AttemptActivities,
+    AgentActivities,
+    GateActivities,
+    PublishingActivities,
+]
+ACTIVITIES_AT_ONCE = 32
+
+
+@contextmanager
+def open_clients(config: Config) -> Iterator[Clients]:
+    """Raises InputError at once for what no attempt could do without."""
+    with ExitStack() as stack:
+        codebases = {name: Codebase(repo) for name, repo in config.repos.items()}
+        for codebase in codebases.values():
+            stack.callback(codebase.forge.close)
+            if codebase.config.forge == "local":  # a hosted one may only be down for a while
+                codebase.head(codebase.base())
+        model = stack.enter_context(closing(Model(config.model)))
+        sandbox = open_sandbox(config.sandbox)
+        sandbox.check()
+        redactor = Redactor(config.secrets())
+        yield Clients(
+            config=config,
+            ledger=stack.enter_context(closing(Ledger(config.storage))),
+            blobs=FolderBlobs(places.home() / "blobs"),
+            redactor=redactor,
+            reception=stack.enter_context(closing(Reception(config, redactor))),
+            model=model,
+            sandbox=sandbox,
+            codebases=codebases,
+        )
+
+
+@asynccontextmanager
+async def working(client: Client, task_queue: str, clients: Clients) -> AsyncIterator[None]:
+    with ThreadPoolExecutor(ACTIVITIES_AT_ONCE, thread_name_prefix="activity") as threads:
+        async with Worker(
+            client,
+            task_queue=task_queue,
+            workflows=WORKFLOWS,
+            activities=[step for kind in ACTIVITIES for step in kind(clients).steps()],
+            activity_executor=threads,
+            max_concurrent_activities=ACTIVITIES_AT_ONCE,
+            # Both are how long it takes to notice something: a cancellation, a dead worker.
+            max_heartbeat_throttle_interval=timedelta(seconds=2),
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
+            graceful_shutdown_timeout=timedelta(seconds=5),
+        ):
+            yield

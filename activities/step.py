@@ -1,0 +1,91 @@
+"""What every activity does besides its work: heartbeat, and fail in words fit for history."""
+
+import contextvars
+import functools
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TypeVar
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, CancelledError
+
+from activities.clients import Clients
+from tracefix.errors import TracefixError, TransientError
+from tracefix.models.attempt import Attempt
+
+HEARTBEAT_SECONDS = 1
+
+log = logging.getLogger("tracefix")
+
+
+class Activities:
+    def __init__(self, clients: Clients) -> None:
+        self.clients = clients
+
+    def steps(self) -> list[Callable[..., object]]:
+        """A subclass's public methods are its activities."""
+        return [getattr(self, name) for name in vars(type(self)) if not name.startswith("_")]
+
+    def announce(self, attempt: Attempt, stage: str) -> None:
+        self.clients.ledger.attempts.set_stage(attempt, stage)
+        log.info("%s: %s", attempt.id, stage)
+
+
+Owner = TypeVar("Owner", bound=Activities)
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+
+def step(name: str) -> Callable[[Callable[[Owner, In], Out]], Callable[[Owner, In], Out]]:
+    """Define an activity. Histories hold its name, so the name never changes."""
+
+    def define(work: Callable[[Owner, In], Out]) -> Callable[[Owner, In], Out]:
+        @activity.defn(name=name)
+        @functools.wraps(work)
+        def run(self: Owner, argument: In) -> Out:
+            try:
+                with _heartbeats():
+                    return work(self, argument)
+            except CancelledError:
+                raise
+            except Exception as error:
+                # Without its causes, which history would keep unredacted.
+                raise _failure(name, error, self.clients.redactor.text) from None
+
+        return run
+
+    return define
+
+
+def _failure(name: str, error: Exception, redact: Callable[[str], str]) -> ApplicationError:
+    is_known = isinstance(error, TracefixError)
+    message = redact(str(error) if is_known else f"{name} failed unexpectedly: {error!r}")[:4000]
+    is_final = is_known and not isinstance(error, TransientError)
+    if not is_final:
+        log.warning("%s (try %d)", message, activity.info().attempt, exc_info=not is_known)
+    wait = error.retry_after if isinstance(error, TransientError) else None
+    return ApplicationError(
+        message,
+        type=type(error).__name__,
+        non_retryable=is_final,
+        next_retry_delay=timedelta(seconds=wait) if wait else None,
+    )
+
+
+@contextmanager
+def _heartbeats() -> Iterator[None]:
+    """Temporal learns of a dead worker, and the work of a cancellation, only by heartbeat."""
+    done = threading.Event()
+
+    def beat() -> None:
+        while not done.wait(HEARTBEAT_SECONDS):
+            activity.heartbeat()
+
+    threading.Thread(target=contextvars.copy_context().run, args=(beat,), daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

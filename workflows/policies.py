@@ -1,0 +1,38 @@
+"""How long each kind of activity may take, and how it is retried."""
+
+from datetime import timedelta
+
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError
+from temporalio.workflow import ActivityConfig
+
+# How long a dead worker goes unnoticed.
+_HEARTBEAT = timedelta(seconds=15)
+
+
+def _policy(minutes: float, tries: int, longest_wait: float = 30) -> ActivityConfig:
+    return ActivityConfig(
+        start_to_close_timeout=timedelta(minutes=minutes),
+        heartbeat_timeout=_HEARTBEAT,
+        retry_policy=RetryPolicy(
+            maximum_attempts=tries, maximum_interval=timedelta(seconds=longest_wait)
+        ),
+    )
+
+
+# Nothing can go on without the ledger, so it is retried for ever.
+LEDGER = _policy(minutes=1, tries=0)
+# About two hours: an event can be indexed late, and its webhook is never sent again.
+TRACKER = _policy(minutes=2, tries=32, longest_wait=300)
+# Includes the first fetch of a large repository.
+FORGE = _policy(minutes=30, tries=10, longest_wait=60)
+TRIAGE = _policy(minutes=30, tries=15, longest_wait=120)
+# The sandbox has its own, configured limits. These only catch a stuck worker.
+SANDBOX = _policy(minutes=240, tries=5)
+TURN = _policy(minutes=240, tries=8)
+
+
+def explain(error: ActivityError) -> str:
+    if isinstance(error.cause, ApplicationError):
+        return error.cause.message
+    return f"The step {error.activity_type} did not finish ({error.cause}); check the worker's log."
