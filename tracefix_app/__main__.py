@@ -1,0 +1,3 @@
+from tracefix_app.cli import main
+
+main()

@@ -1,0 +1,42 @@
+"""The `tracefix` command. Each command imports what it needs, so that `--help` stays quick."""
+
+import json
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from tracefix.errors import InputError, TracefixError
+from tracefix_app.cli import listing, running, single
+from tracefix_app.cli.terminal import plain, progress
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+for commands in (single.app, running.app, listing.app):
+    app.add_typer(commands)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(version("tracefix"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Turn a production error into a draft pull request that carries its own proof."""
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="tracefix")
+    except (TracefixError, OSError) as error:
+        progress.print(plain(f"tracefix: {error}", "red"), soft_wrap=True)
+        if "--json" in sys.argv:
+            print(json.dumps({"error": str(error)}))
+        sys.exit(2 if isinstance(error, InputError | OSError) else 1)

@@ -1,0 +1,108 @@
+"""Commands that take one error from a file."""
+
+import os
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tracefix.errors import InputError
+from tracefix_app.cli import options, terminal
+from tracefix_app.cli.options import AsJson, ErrorFile
+
+if TYPE_CHECKING:
+    from tracefix.models.event import ErrorEvent
+    from tracefix_app.views import Document
+
+app = typer.Typer()
+
+Settings = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", help="Take the model, limits and sandbox from here."),
+]
+
+
+@app.command()
+def fix(
+    file: ErrorFile,
+    repo: Annotated[Path, typer.Option(metavar="DIR", help="The git repository.")] = Path(),
+    again: Annotated[bool, typer.Option("--again", help="Even if a branch has a fix.")] = False,
+    config: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fix one error on a new branch of a local repository. Run it again to resume."""
+    event = _the_error(options.read_events(file), file)
+    settings = options.optional_config(config, "model", "limits", "sandbox", "storage")
+
+    import asyncio
+
+    import worker
+    from tracefix_app import local_fix, views
+
+    signal.signal(signal.SIGINT, _interrupt)
+    with (
+        terminal.busy(f"Fixing {event.type or 'the error'}"),
+        worker.open_clients(local_fix.configured_for(repo, settings)) as clients,
+    ):
+        terminal.start_logging(clients.redactor.text)
+        attempt = local_fix.choose_attempt(clients, event, again=again)
+        asyncio.run(local_fix.see_through(clients, attempt))
+        record = clients.ledger.attempts.get(attempt.id)
+        assert record
+        document = views.attempt_in_full(record, clients.blobs)
+    (terminal.print_json if as_json else terminal.print_attempt)(document)
+    raise typer.Exit(0 if record.ending and record.ending.outcome.is_success else 1)
+
+
+@app.command()
+def inspect(
+    file: ErrorFile,
+    repo: Annotated[Path | None, typer.Option(metavar="DIR", help="Map frames to it.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what tracefix makes of an event or a trace. Needs no model."""
+    from tracefix import evidence
+    from tracefix.codebase import Codebase
+    from tracefix.config.repos import LocalRepo
+    from tracefix.config.service import Config
+    from tracefix.intake.mapping import map_frames
+    from tracefix.redact import Redactor
+    from tracefix_app import views
+
+    redactor = Redactor(Config().secrets())
+    events = [redactor.event(event) for event in options.read_events(file)]
+    errors = [views.event(event) for event in events]
+    document: Document = {"errors": errors}
+    if repo:
+        codebase = Codebase(LocalRepo(forge="local", url=str(repo.resolve())))
+        tree = codebase.tree(codebase.head(codebase.base()))
+        for error, event in zip(errors, events, strict=True):
+            mapped = map_frames(event, tree.entries)
+            shown = redactor.source(evidence.gather(mapped, tree))
+            error.update(views.event(mapped), evidence=shown)
+        document["evidence"] = errors[0]["evidence"]
+    if as_json:
+        terminal.print_json(document)
+        return
+    for error, event in zip(errors, events, strict=True):
+        terminal.say(f"{error['fingerprint']}  {error['title']}\n", "bold")
+        terminal.say(error.get("evidence") or evidence.describe_error(event, with_locals=True))
+
+
+def _the_error(events: list["ErrorEvent"], file: str) -> "ErrorEvent":
+    """A log may show one error many times. Which of several to fix is not ours to guess."""
+    from tracefix.intake.fingerprint import fingerprint
+
+    distinct = {fingerprint(event): event for event in events}
+    if len(distinct) > 1:
+        types = ", ".join(event.type for event in list(distinct.values())[:5])
+        raise InputError(f"{file} holds {len(distinct)} errors ({types}); keep only one in it.")
+    return events[-1]
+
+
+def _interrupt(*_: object) -> None:
+    """The attempt is durable, so there is nothing to wait for."""
+    terminal.progress.show_cursor()
+    os.write(2, b"\nStopped. Run the same command again to resume.\n")
+    os._exit(130)

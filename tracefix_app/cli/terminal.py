@@ -1,0 +1,89 @@
+"""What people see: results on standard output, progress on standard error."""
+
+import json
+import logging
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from tracefix_app.views import Document
+
+results = Console()
+progress = Console(stderr=True)
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
+
+
+def plain(text: object, style: str = "") -> Text:
+    """Error text is anyone's, so it gets neither Rich's markup nor the terminal's escapes."""
+    return Text(_CONTROLS.sub("", "" if text is None else str(text)), style)
+
+
+def say(text: object = "", style: str = "") -> None:
+    results.print(plain(text, style), soft_wrap=True)
+
+
+def print_json(document: "Document") -> None:
+    print(json.dumps(document, indent=2))
+
+
+def print_table(headings: list[str], rows: Iterable[Iterable[object]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    results.print(table)
+
+
+def print_attempt(attempt: "Document") -> None:
+    say(attempt["title"], "bold")
+    if attempt["description"]:
+        say(f"\n{attempt['description']}")
+    elif attempt["root_cause"]:
+        say(f"\n{attempt['root_cause']}")
+    if attempt["trail"] and not attempt["description"]:
+        say("\n" + "\n".join(attempt["trail"]), "dim")
+    if attempt["diff"]:
+        say()
+        for line in attempt["diff"].rstrip("\n").split("\n"):
+            say(line, _DIFF_STYLES.get(line[:1], ""))
+    say()
+    for name in ("id", "level", "branch", "pull_request", "reason", "next_step"):
+        if attempt[name]:
+            say(f"{name.replace('_', ' '):>12}  {attempt[name]}")
+    colour = "green" if attempt["outcome"] in ("pr_opened", "dry_run") else "yellow"
+    say(
+        f"{'outcome':>12}  {attempt['outcome'] or 'running: ' + attempt['stage']}", f"bold {colour}"
+    )
+
+
+class _Lines(logging.Handler):
+    def __init__(self, redact: Callable[[str], str], layout: str) -> None:
+        super().__init__()
+        self._redact = redact
+        self.setFormatter(logging.Formatter(layout, "%H:%M:%S"))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        style = "yellow" if record.levelno >= logging.WARNING else ""
+        progress.print(plain(self._redact(self.format(record)), style), soft_wrap=True)
+
+
+def start_logging(redact: Callable[[str], str]) -> None:
+    logging.basicConfig(handlers=[_Lines(redact, "%(asctime)s %(message)s")], force=True)
+    logging.getLogger("tracefix").setLevel(logging.INFO)
+    # A failed activity has already said why in one line; the SDK would add a stack trace.
+    logging.getLogger("temporalio").setLevel(logging.ERROR)
+
+
+@contextmanager
+def busy(what: str) -> Iterator[None]:
+    with progress.status(what):
+        yield

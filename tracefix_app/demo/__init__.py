@@ -1,0 +1,1 @@
+"""`tracefix demo`: a sample app, a scripted model and the real service between them."""

@@ -1,0 +1,102 @@
+"""A Messages API on loopback whose replies are written in advance.
+
+It shows that the pipeline works. It says nothing of how often a real model fixes a bug.
+"""
+
+import json
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Raw:
+    """An HTTP answer that is not an ordinary message."""
+
+    status: int
+    body: Json
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+Answer = list[Json] | Raw
+"""Content blocks, or a whole HTTP answer."""
+Line = Answer | Callable[[Json], Answer]
+
+
+def call(tool: str, **arguments: object) -> Json:
+    return {"type": "tool_use", "name": tool, "input": arguments}
+
+
+@dataclass
+class ScriptedModel:
+    triage: Line
+    turns: Sequence[Line]
+    """The agent's replies, by turn. The last is repeated."""
+    requests: list[Json] = field(default_factory=list)
+
+    @contextmanager
+    def serving(self) -> Iterator[dict[str, str]]:
+        """Gives the variables that point the SDK here."""
+        model = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self) -> None:
+                request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+                answer = model._answer(request)
+                with suppress(ConnectionError):
+                    self.send_response(answer.status)
+                    for name, value in {
+                        "content-type": "application/json",
+                        **answer.headers,
+                    }.items():
+                        self.send_header(name, value)
+                    self.end_headers()
+                    self.wfile.write(json.dumps(answer.body).encode())
+
+            def log_message(self, *_: object) -> None:
+                pass
+
+        with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+            threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+            try:
+                yield {
+                    "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{server.server_port}",
+                    "ANTHROPIC_API_KEY": "dummy-key-for-the-scripted-model",
+                }
+            finally:
+                server.shutdown()
+
+    def _answer(self, request: Json) -> Raw:
+        self.requests.append(request)
+        turn = len(request["messages"]) // 2
+        is_triage = request["tools"][0]["name"] == "submit_triage"
+        line = self.triage if is_triage else self.turns[min(turn, len(self.turns) - 1)]
+        answer = line(request) if callable(line) else line
+        return answer if isinstance(answer, Raw) else Raw(200, message(request, answer))
+
+
+def message(request: Json, blocks: list[Json], stop_reason: str | None = None) -> Json:
+    turn = len(request["messages"]) // 2
+    content = [
+        {"id": f"toolu_{turn}_{index}", **block} if block["type"] == "tool_use" else block
+        for index, block in enumerate(blocks)
+    ]
+    calls_tools = any(block["type"] == "tool_use" for block in blocks)
+    return {
+        "id": f"msg_{turn}",
+        "type": "message",
+        "role": "assistant",
+        "model": request["model"],
+        "content": content,
+        "stop_reason": stop_reason or ("tool_use" if calls_tools else "end_turn"),
+        # Estimates, at four bytes a token.
+        "usage": {
+            "input_tokens": len(json.dumps(request)) // 4,
+            "output_tokens": len(json.dumps(content)) // 4,
+        },
+    }

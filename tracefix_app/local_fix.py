@@ -1,0 +1,78 @@
+"""`tracefix fix`: one attempt on a local repository, with no service around it."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+from temporalio.common import WorkflowIDConflictPolicy
+
+import worker
+from activities.clients import Clients
+from tracefix.config.repos import LocalRepo
+from tracefix.config.service import Config
+from tracefix.intake.fingerprint import fingerprint
+from tracefix.ledger.errors import Sighting
+from tracefix.models.attempt import Attempt, Outcome
+from tracefix.models.error import Count, ErrorKey, Standing
+from tracefix.models.event import ErrorEvent
+from tracefix_app import temporal
+from workflows.error import state_after
+from workflows.fix import FixRequest, FixWorkflow
+
+
+def configured_for(folder: Path, config: Config) -> Config:
+    """The configuration with this one repository in it."""
+    folder = folder.resolve()
+    readable = "".join(c if c.isascii() and c.isalnum() else "-" for c in folder.name)[:40]
+    name = f"{readable.strip('-') or 'repo'}-{hashlib.sha256(bytes(folder)).hexdigest()[:6]}"
+    repos = {name: LocalRepo(forge="local", url=str(folder))}
+    return config.model_copy(update={"repos": repos, "sources": {}})
+
+
+def choose_attempt(clients: Clients, event: ErrorEvent, *, again: bool) -> Attempt:
+    """The attempt that was interrupted, the one that already holds the fix, or a new one."""
+    (repository,) = clients.codebases
+    event = clients.redactor.event(event).model_copy(update={"repository": repository})
+    error = ErrorKey(repository=repository, fingerprint=fingerprint(event))
+    earlier = clients.ledger.attempts.of(error)
+    if earlier and (
+        earlier[0].ending is None or (not again and _stands(clients, earlier[0].attempt))
+    ):
+        return earlier[0].attempt
+    attempt = Attempt(error=error, number=len(earlier) + 1)
+    count = Count(occurrences=1, in_production=1)
+    clients.ledger.errors.add_by_hand(Sighting(error, "fix", event, count))
+    clients.ledger.attempts.begin(attempt, event.title)
+    return attempt
+
+
+async def see_through(clients: Clients, attempt: Attempt) -> None:
+    record = clients.ledger.attempts.get(attempt.id)
+    if record and record.ending:
+        return
+    # Its own queue, because a service that shares this home does not know the repository.
+    task_queue = attempt.workflow_id
+    async with (
+        temporal.connect(clients.config.temporal) as server,
+        worker.working(server.client, task_queue, replace(clients, temporal_ui=server.ui_url)),
+    ):
+        ending = await server.client.execute_workflow(
+            FixWorkflow.run,
+            FixRequest(attempt=attempt),
+            id=attempt.workflow_id,
+            task_queue=task_queue,
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+        )
+    state = state_after(ending.outcome)
+    standing = Standing(state=state, reason=ending.reason, attempts=attempt.number)
+    clients.ledger.errors.set_standing(attempt.error, standing)
+
+
+def _stands(clients: Clients, attempt: Attempt) -> bool:
+    """Whether the attempt's branch is still there, on a base that has not moved."""
+    record, codebase = clients.ledger.attempts.get(attempt.id), clients.codebase(attempt.error)
+    ending = record and record.ending
+    if not (ending and ending.outcome is Outcome.PR_OPENED and ending.branch and ending.proposal):
+        return False
+    is_current = ending.proposal.commit == codebase.head(codebase.base())
+    return is_current and codebase.forge.head(ending.branch) is not None

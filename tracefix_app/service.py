@@ -1,0 +1,126 @@
+"""Runs the bridge, the worker or both, until the process is told to stop."""
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import uvicorn
+
+import worker
+from activities.clients import Clients
+from tracefix.config.service import Config
+from tracefix.errors import InputError
+from tracefix.ledger import Ledger
+from tracefix.reception import Reception
+from tracefix.redact import Redactor
+from tracefix_app import temporal
+from tracefix_app.bridge import create_bridge
+from tracefix_app.forwarder import Forwarder
+
+log = logging.getLogger("tracefix")
+
+
+async def up(config: Config) -> None:
+    with worker.open_clients(config) as clients:
+        ready = asyncio.Event()
+        async with serving(config, clients.reception, clients.ledger, ready.is_set):
+            await _work(clients, ready)
+
+
+async def bridge(config: Config) -> None:
+    with (
+        closing(Ledger(config.storage)) as ledger,
+        closing(Reception(config, Redactor(config.secrets()))) as reception,
+    ):
+        async with serving(config, reception, ledger, lambda: True):
+            await asyncio.Future()
+
+
+async def work(config: Config) -> None:
+    with worker.open_clients(config) as clients:
+        await _work(clients, asyncio.Event())
+
+
+async def until_stopped(job: Coroutine[Any, Any, None]) -> None:
+    """The first signal stops the job in good order. A second one does not wait for that."""
+    task, loop = asyncio.create_task(job), asyncio.get_running_loop()
+
+    def stop() -> None:
+        if task.cancelling():
+            os._exit(130)
+        log.info("Stopping. Unfinished work goes on at the next start.")
+        task.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, stop)
+    with suppress(asyncio.CancelledError):
+        await task
+
+
+@asynccontextmanager
+async def processing(clients: Clients) -> AsyncIterator[Clients]:
+    """Forwards the inbox to Temporal and works on what comes of it."""
+    task_queue = clients.config.temporal.task_queue
+    async with temporal.connect(clients.config.temporal) as server:
+        clients = replace(clients, temporal_ui=server.ui_url)
+        async with worker.working(server.client, task_queue, clients):
+            forwarder = Forwarder(server.client, task_queue, clients.ledger)
+            forwarding = asyncio.create_task(forwarder.run())
+            try:
+                yield clients
+            finally:
+                forwarding.cancel()
+
+
+@asynccontextmanager
+async def serving(
+    config: Config, reception: Reception, ledger: Ledger, is_ready: Callable[[], bool]
+) -> AsyncIterator[str]:
+    """Serves the bridge, and gives its URL."""
+    app = create_bridge(reception, ledger.inbox, is_ready)
+    # No access log: some senders' secrets are part of the URL.
+    settings = uvicorn.Config(
+        app, access_log=False, log_config=None, lifespan="off", timeout_graceful_shutdown=5
+    )
+    server, listener = _Server(settings), _listen(config)
+    url = f"http://{config.server.listen.rpartition(':')[0]}:{listener.getsockname()[1]}"
+    task = asyncio.create_task(server.serve([listener]))
+    for name in config.sources:
+        log.info("Receiving at %s/webhooks/%s", url, name)
+    try:
+        yield url
+    finally:
+        server.should_exit = True
+        await task
+
+
+async def _work(clients: Clients, ready: asyncio.Event) -> None:
+    async with processing(clients) as running:
+        log.info("Ready. The Temporal UI is at %s", running.temporal_ui or "your own address")
+        ready.set()
+        await asyncio.Future()
+
+
+def _listen(config: Config) -> socket.socket:
+    host, port = config.server.address
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (while")[0]
+        raise InputError(
+            f"Cannot listen on {config.server.listen} ({cause}); choose another server.listen."
+        ) from None
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """`until_stopped` has them, so that the worker stops too."""
+        yield

@@ -1,0 +1,79 @@
+"""Joins the Temporal dev server that all tracefix processes with one TRACEFIX_HOME share.
+
+Each of them holds a shared lock on one file, and `keeper.py` runs the server for as long as
+anyone does. The kernel frees the locks of a killed process, so no server is ever left behind.
+"""
+
+import asyncio
+import fcntl
+import subprocess
+import sys
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.service import RPCError
+
+from tracefix import places
+from tracefix.errors import InputError
+from tracefix.programs import TEMPORAL
+from tracefix_app.temporal import keeper
+
+START_SECONDS = 60
+
+
+class Embedded:
+    def __init__(self, namespace: str) -> None:
+        self._namespace = namespace
+        self._folder = places.home() / "temporal"
+
+    @asynccontextmanager
+    async def joined(self) -> AsyncIterator[tuple[Client, str]]:
+        """A client, and the address of the server's UI."""
+        self._folder.mkdir(exist_ok=True)
+        program = await asyncio.to_thread(TEMPORAL.locate)
+        with (self._folder / keeper.USERS).open("a") as users:
+            await asyncio.to_thread(fcntl.flock, users, fcntl.LOCK_SH)
+            try:
+                await asyncio.to_thread(self._start_keeper, program)
+                yield await self._connect()
+            finally:
+                # If we were the last, the keeper takes the lock. Wait until it has tidied up.
+                fcntl.flock(users, fcntl.LOCK_UN)
+                await asyncio.sleep(0.05)
+                await asyncio.to_thread(fcntl.flock, users, fcntl.LOCK_SH)
+
+    def _start_keeper(self, program: Path) -> None:
+        """Returns once a keeper, new or old, has written down the server's ports."""
+        with (self._folder / "log").open("a") as log:
+            subprocess.run(
+                [sys.executable, "-I", keeper.__file__, program, self._namespace],
+                cwd=self._folder,
+                env={},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    async def _connect(self) -> tuple[Client, str]:
+        deadline = time.monotonic() + START_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(FileNotFoundError, RuntimeError, RPCError):
+                port, ui_port = keeper.ports_in(self._folder)
+                client = await Client.connect(
+                    f"127.0.0.1:{port}",
+                    namespace=self._namespace,
+                    data_converter=pydantic_data_converter,
+                )
+                request = DescribeNamespaceRequest(namespace=self._namespace)
+                await client.workflow_service.describe_namespace(request)
+                return client, f"http://127.0.0.1:{ui_port}"
+            await asyncio.sleep(0.1)
+        raise InputError(
+            f"The embedded Temporal did not start; see {self._folder / 'log'} for why."
+        )

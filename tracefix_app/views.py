@@ -1,0 +1,68 @@
+"""Errors and attempts as the documents that `--json` prints. Their fields are public."""
+
+from typing import Any
+
+from tracefix.blobs import BlobStore
+from tracefix.dossier import Dossier
+from tracefix.intake.fingerprint import fingerprint
+from tracefix.ledger.attempts import AttemptRecord
+from tracefix.ledger.errors import ErrorRecord
+from tracefix.models.attempt import NEXT_STEPS
+from tracefix.models.event import ErrorEvent
+
+Document = dict[str, Any]
+
+
+def event(found: ErrorEvent) -> Document:
+    derived = {"title": found.title, "fingerprint": fingerprint(found)}
+    return derived | found.model_dump(mode="json")
+
+
+def error(record: ErrorRecord) -> Document:
+    return {
+        **dict(record.key),
+        "title": record.title,
+        **dict(record.count),
+        "first_seen": record.first_seen.isoformat(),
+        "last_seen": record.last_seen.isoformat(),
+        **record.standing.model_dump(mode="json"),
+    }
+
+
+def attempt(record: AttemptRecord) -> Document:
+    ending = record.ending.model_dump(mode="json") if record.ending else {}
+    fields = (
+        "outcome",
+        "reason",
+        "level",
+        "root_cause",
+        "branch",
+        "pull_request",
+        "turns",
+        "usage",
+    )
+    return {
+        "id": record.attempt.id,
+        **dict(record.attempt.error),
+        "title": record.title,
+        "stage": record.stage,
+        "started_at": record.started_at.isoformat(),
+        "ended_at": record.ended_at and record.ended_at.isoformat(),
+        **{name: ending.get(name) for name in fields},
+        "next_step": record.ending and NEXT_STEPS[record.ending.outcome],
+    }
+
+
+def attempt_in_full(record: AttemptRecord, blobs: BlobStore) -> Document:
+    dossier = Dossier(blobs, record.attempt)
+    proposal = record.ending and record.ending.proposal
+    description = dossier.description.get()
+    diff = proposal and dossier.diff(proposal).get()
+    report = proposal and dossier.report(proposal).get()
+    return attempt(record) | {
+        "description": description and description.text,
+        "diff": diff and diff.text,
+        "checks": [dict(check) for check in report.checks] if report else [],
+        "warnings": report.warnings if report else [],
+        "trail": dossier.trail(),
+    }
