@@ -1,0 +1,101 @@
+"""A real Temporal server, and a worker in the test's own process."""
+
+import asyncio
+import uuid
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import pytest
+from temporalio.client import Client
+from temporalio.contrib.pydantic import pydantic_data_converter
+
+import worker
+from activities.clients import Clients
+from tests.support.command import APP_SOURCE, TRACE
+from tests.support.processes import free_port, serving
+from tracefix.config.service import Config
+from tracefix.intake.reading import read_errors
+from tracefix.programs import TEMPORAL
+from tracefix.sources import Delivery
+from tracefix_app import local_fix, service, views
+from workflows.fix import FixRequest, FixWorkflow
+
+
+def temporal_server(folder, port, *flags):
+    ui_port = free_port()
+    command = [TEMPORAL.locate(), "server", "start-dev", "--ip=127.0.0.1", f"--port={port}"]
+    command += [f"--ui-port={ui_port}", "--log-level=error", *flags]
+    command += ["--dynamic-config-value=history.transferProcessorMaxPollRPS=1000"]
+    ready = f"http://127.0.0.1:{ui_port}/api/v1/namespaces/default"
+    return serving(command, ready, folder / "temporal.log")
+
+
+@pytest.fixture(scope="session")
+def temporal_address(tmp_path_factory):
+    port = free_port()
+    with temporal_server(tmp_path_factory.mktemp("temporal"), port):
+        yield f"127.0.0.1:{port}"
+
+
+async def soon(look, seconds=60):
+    """The first true value that `look` gives, without blocking the worker's event loop."""
+    async with asyncio.timeout(seconds):
+        while not (found := await asyncio.to_thread(look)):
+            await asyncio.sleep(0.05)
+    return found
+
+
+@dataclass
+class Deployment:
+    clients: Clients
+    temporal: Client
+
+    def deliver(self, body=TRACE, source="app", headers=None):
+        delivery = Delivery(body.encode(), headers or {})
+        self.clients.ledger.inbox.accept(self.clients.reception.entries(source, delivery))
+
+    async def error_in(self, state):
+        errors = self.clients.ledger.errors
+        found = await soon(lambda: [e for e in errors.latest() if e.standing.state == state])
+        return found[0]
+
+    async def start_attempt(self, trace=TRACE):
+        (event,) = read_errors(trace.encode())
+        attempt = local_fix.choose_attempt(self.clients, event, again=True)
+        return await self.temporal.start_workflow(
+            FixWorkflow.run,
+            FixRequest(attempt=attempt),
+            id=attempt.workflow_id,
+            task_queue=self.clients.config.temporal.task_queue,
+        )
+
+    async def attempt(self, trace=TRACE):
+        await (await self.start_attempt(trace)).result()
+        return self.last_attempt()
+
+    def last_attempt(self):
+        (record,) = self.clients.ledger.attempts.latest(1)
+        return views.attempt_in_full(record, self.clients.blobs)
+
+
+@pytest.fixture
+def deploy(temporal_address, model, shop):
+    """`async with deploy(**tables)`: a worker for the shop, under names that no other test uses."""
+    name = f"shop-{uuid.uuid4().hex[:8]}"
+
+    @asynccontextmanager
+    async def start(repo=(), source=(), **tables):
+        config = Config.model_validate(
+            {
+                "temporal": {"address": temporal_address, "task_queue": name},
+                "repos": {name: {"forge": "local", "url": str(shop)} | dict(repo)},
+                "sources": {"app": APP_SOURCE | {"repo": name} | dict(source)},
+                **tables,
+            }
+        )
+        client = await Client.connect(temporal_address, data_converter=pydantic_data_converter)
+        with worker.open_clients(config) as clients:
+            async with service.processing(clients):
+                yield Deployment(clients, client)
+
+    return start

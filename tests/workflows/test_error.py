@@ -1,0 +1,102 @@
+import json
+
+import pytest
+from temporalio.client import WorkflowExecutionStatus
+
+from tests.support.command import TRACE
+from tests.support.temporal import soon
+from tracefix_app.demo.scripted_model import Raw, call
+from workflows.error import ErrorWorkflow
+
+pytestmark = pytest.mark.slow
+
+
+def deciding(decision, confidence=0.9):
+    return [call("submit_triage", decision=decision, reasoning="Because.", confidence=confidence)]
+
+
+def event(environment):
+    frames = [{"filename": "shop/checkout.py", "function": "total", "lineno": 8}]
+    raised = {"type": "TypeError", "value": "bad", "stacktrace": {"frames": frames}}
+    raised["mechanism"] = {"handled": False}
+    return json.dumps({"environment": environment, "level": "fatal", "exception": [raised]})
+
+
+async def test_many_occurrences_cost_one_triage_and_one_attempt(deploy, model):
+    async with deploy() as deployment:
+        for _ in range(5):
+            deployment.deliver()
+        await deployment.error_in("fixing")
+        deployment.deliver()
+        error = await deployment.error_in("pr_opened")
+        assert len(deployment.clients.ledger.attempts.latest()) == 1
+        assert "stops a sale" in deployment.last_attempt()["description"]
+
+    assert error.count.occurrences == 6
+    assert [request["model"] for request in model.requests].count("claude-haiku-5-5") == 1
+
+
+async def test_only_production_reaches_the_model(deploy, model):
+    model.triage = deciding("ignore")
+    async with deploy(triage={"environments": ["live"]}) as deployment:
+        deployment.deliver(event("production"))
+        assert "live" in (await deployment.error_in("filtered")).standing.reason
+        assert model.requests == []
+
+        deployment.deliver(event("LIVE"))
+        assert (await deployment.error_in("ignored")).standing.reason == "Because."
+
+    (request,) = model.requests
+    question = request["messages"][0]["content"]
+    for fact in (
+        "production: 1",
+        "repository: shop/checkout.py",
+        "fatal",
+        "unhandled: yes",
+        "total",
+    ):
+        assert fact in question
+
+
+async def test_a_monitored_error_is_triaged_again_at_ten_times_the_count(deploy, model):
+    model.triage = deciding("monitor")
+    async with deploy() as deployment:
+        deployment.deliver()
+        await deployment.error_in("monitoring")
+        model.triage = deciding("ignore")
+        deployment.deliver(TRACE * 9)
+        error = await deployment.error_in("ignored")
+
+    assert (error.standing.triage.occurrences, len(model.requests)) == (10, 2)
+
+
+async def test_an_idle_workflow_closes_and_its_successor_remembers(deploy, model):
+    model.triage = deciding("ignore")
+    async with deploy(triage={"idle_seconds": 0.5}) as deployment:
+        for total in (1, 2):
+            deployment.deliver()
+            key = (await deployment.error_in("ignored")).key
+            await soon(lambda: not deployment.clients.ledger.errors.news(1))
+            handle = deployment.temporal.get_workflow_handle(key.workflow_id)
+            await handle.result()
+            assert (await handle.describe()).status is WorkflowExecutionStatus.COMPLETED
+            assert (await handle.query(ErrorWorkflow.count)).occurrences == total
+
+    assert len(model.requests) == 1
+
+
+async def test_a_triage_model_that_gives_no_answer_means_monitor(deploy, model):
+    model.triage = deciding("panic")
+    async with deploy() as deployment:
+        deployment.deliver()
+        assert "no usable answer" in (await deployment.error_in("monitoring")).standing.reason
+
+
+async def test_a_failed_triage_says_why_and_is_tried_at_the_next_occurrence(deploy, model):
+    model.triage = Raw(401, {})
+    async with deploy() as deployment:
+        deployment.deliver()
+        assert "ANTHROPIC_API_KEY" in (await deployment.error_in("failed")).standing.reason
+        model.triage = deciding("ignore")
+        deployment.deliver()
+        await deployment.error_in("ignored")

@@ -1,0 +1,223 @@
+"""Whole attempts: real Temporal, git and bubblewrap, and a scripted model."""
+
+import asyncio
+import json
+import threading
+from itertools import pairwise
+
+import pytest
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.worker import Replayer
+
+from tests.support.repos import commit, git
+from tests.support.temporal import soon
+from tracefix_app.demo.scripted_model import Raw, call, message
+from tracefix_app.demo.shop import FILES, FIX, TEST, VERDICT
+from workflows.fix import FixWorkflow
+
+pytestmark = pytest.mark.slow
+
+NEW_TEST = {"path": "tests/test_unknown_coupon.py", "oldString": "", "newString": TEST}
+BREAKAGE = {
+    "path": "shop/coupons.py",
+    "oldString": '"WELCOME10": 10',
+    "newString": '"WELCOME10": 1',
+}
+LOOK = [call("read_file", path="shop/checkout.py")]
+
+
+def verdict(*edits, can_fix=True):
+    return [call("submit_verdict", **VERDICT["input"] | {"edits": edits, "canFix": can_fix})]
+
+
+def told(request):
+    return json.dumps(request["messages"][-1])
+
+
+def branches(folder):
+    return git(folder, "branch", "--format=%(refname:short)").split()
+
+
+async def test_a_fix_reaches_a_branch_and_its_history_replays(deploy, shop):
+    async with deploy() as deployment:
+        handle = await deployment.start_attempt()
+        await handle.result()
+        attempt, history = deployment.last_attempt(), await handle.fetch_history()
+
+    assert attempt["outcome"] == "pr_opened"
+    assert git(shop, "diff", "--name-only", "main", attempt["branch"]).split() == [
+        "shop/checkout.py",
+        "tests/test_unknown_coupon.py",
+    ]
+    assert "turn 1: source grep 'percent_off'" in attempt["description"]
+    replayer = Replayer(workflows=[FixWorkflow], data_converter=pydantic_data_converter)
+    await replayer.replay_workflow(history)
+
+
+async def test_the_prompt_only_grows_at_its_end_and_is_cached(deploy, model, shop):
+    commit(shop, {"AGENTS.md": "Prices are integers of cents."})
+    async with deploy() as deployment:
+        await deployment.attempt()
+
+    for earlier, later in pairwise(model.requests):
+        assert later["messages"][:-2] == earlier["messages"]
+        assert later | {"messages": None} == earlier | {"messages": None}
+    first, _, third = model.requests
+    assert first["cache_control"] == {"type": "ephemeral"}
+    assert "Prices are integers of cents." in first["system"][0]["text"]
+    assert "30 turns" in told(first)
+    assert "28 turns" in told(third)
+    assert "unsupported operand" in told(third), "the agent saw its test fail"
+
+
+async def test_a_mismatch_goes_back_and_its_other_edits_are_discarded(deploy, model):
+    wrong = FIX | {"oldString": "if voucher:"}
+    model.turns = [verdict(NEW_TEST, wrong), verdict(NEW_TEST, FIX)]
+    async with deploy() as deployment:
+        attempt = await deployment.attempt()
+
+    assert attempt["outcome"] == "pr_opened"
+    assert "was not found in shop/checkout.py" in told(model.requests[1])
+    assert "discarded" in told(model.requests[1])
+
+
+async def test_a_rejection_goes_back_twice_and_no_more(deploy, model, shop):
+    model.turns = [verdict(NEW_TEST, FIX, BREAKAGE)]
+    async with deploy() as deployment:
+        attempt = await deployment.attempt()
+
+    assert (attempt["outcome"], attempt["level"], attempt["turns"]) == ("rejected", "rejected", 3)
+    assert "test_a_coupon_takes_its_share_off" in told(model.requests[1])
+    assert "mistyped coupon" in attempt["root_cause"]
+    assert branches(shop) == ["main"]
+
+
+async def test_giving_up_after_a_rejection_still_ends_rejected(deploy, model):
+    model.turns = [verdict(NEW_TEST, FIX, BREAKAGE), verdict(can_fix=False)]
+    async with deploy() as deployment:
+        assert (await deployment.attempt())["outcome"] == "rejected"
+
+
+async def test_failures_that_were_already_there_reject_nothing(deploy, shop):
+    commit(shop, {"tests/test_old.py": "def test_known_to_fail():\n    assert 1 == 2\n"})
+    async with deploy() as deployment:
+        attempt = await deployment.attempt()
+
+    assert attempt["outcome"] == "pr_opened"
+    assert "| Before | 2 | 1 | 0 |\n| After | 3 | 1 | 0 |" in attempt["description"]
+
+
+@pytest.mark.parametrize(
+    "giving_up",
+    [
+        call("submit_verdict", canFix=False, rootCause="The bank's API changed."),
+        call("write_file", path="UNFIXABLE.md", content="The bank's API changed."),
+    ],
+)
+async def test_giving_up_keeps_the_analysis(deploy, model, giving_up):
+    model.turns = [[giving_up]]
+    async with deploy() as deployment:
+        attempt = await deployment.attempt()
+
+    assert (attempt["outcome"], attempt["root_cause"]) == ("cannot_fix", "The bank's API changed.")
+
+
+@pytest.mark.parametrize(
+    ("limits", "cap"), [({"turns": 3}, "3 turns"), ({"tokens": 1}, "1 tokens")]
+)
+async def test_caps_end_an_agent_that_never_decides(deploy, model, limits, cap):
+    model.turns = [LOOK]
+    async with deploy(limits=limits) as deployment:
+        attempt = await deployment.attempt()
+
+    assert attempt["outcome"] == "over_budget"
+    assert cap in attempt["reason"]
+    assert len(model.requests) == limits.get("turns", 1)
+
+
+async def test_each_unusable_reply_costs_one_turn(deploy, model):
+    def stopped(reason):
+        return lambda request: Raw(200, message(request, verdict(FIX), reason))
+
+    unusable = [
+        stopped("max_tokens"),
+        stopped("refusal"),
+        stopped("schema_enforcement_failed"),
+        [],
+        [{"type": "text", "text": "Let me think."}],
+        [call("submit_verdict", canFix="perhaps")],
+        [call("bash", command="ls")],
+        Raw(200, {"content": "not a list"}),
+    ]
+    model.turns = [*unusable, verdict(NEW_TEST, FIX)]
+    async with deploy() as deployment:
+        attempt = await deployment.attempt()
+
+    assert (attempt["outcome"], attempt["turns"]) == ("pr_opened", len(unusable) + 1)
+    assert "cut off" in told(model.requests[1])
+    assert all(message["content"] for message in model.requests[-1]["messages"])
+
+
+async def test_an_overloaded_model_is_retried_and_a_refused_key_is_not(deploy, model):
+    answers = iter([Raw(529, {}, {"retry-after": "0.1"}), Raw(401, {})])
+    model.turns = [lambda _: next(answers)]
+    async with deploy() as deployment:
+        attempt = await deployment.attempt()
+
+    assert (attempt["outcome"], len(model.requests)) == ("failed", 2)
+    assert "check ANTHROPIC_API_KEY" in attempt["reason"]
+
+
+async def test_a_suite_that_cannot_run_fails_before_any_turn(deploy, model, shop):
+    commit(shop, {".tracefix.toml": FILES[".tracefix.toml"].replace("python -m pytest", "nosuch")})
+    async with deploy() as deployment:
+        attempt = await deployment.attempt()
+
+    assert (attempt["outcome"], model.requests) == ("failed", [])
+    assert ".tracefix.toml" in attempt["reason"]
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "outcome"),
+    [
+        ({"README.md": "A shop."}, "pr_opened"),
+        ({"shop/checkout.py": FILES["shop/checkout.py"].replace("if coupon", "if code")}, "stale"),
+        (
+            {
+                "tests/test_strict.py": "import pytest\nfrom shop.checkout import total\n\n"
+                "def test_strict():\n    pytest.raises(TypeError, total, [1], 'X')\n"
+            },
+            "rejected",
+        ),
+    ],
+)
+async def test_a_moved_base_is_tested_again(deploy, model, shop, meanwhile, outcome):
+    model.turns = [lambda _: commit(shop, meanwhile) and verdict(NEW_TEST, FIX)]
+    async with deploy() as deployment:
+        attempt = await deployment.attempt()
+
+    assert attempt["outcome"] == outcome
+    if outcome == "pr_opened":
+        assert git(shop, "rev-parse", f"{attempt['branch']}^") == git(shop, "rev-parse", "main")
+    else:
+        assert branches(shop) == ["main"]
+
+
+async def test_a_dry_run_writes_nothing(deploy, shop):
+    async with deploy(repo={"publish": "dry_run"}) as deployment:
+        attempt = await deployment.attempt()
+
+    assert (attempt["outcome"], branches(shop)) == ("dry_run", ["main"])
+    assert "+    if coupon and" in attempt["diff"]
+
+
+async def test_a_cancelled_attempt_is_recorded(deploy, model):
+    release = threading.Event()
+    model.turns = [lambda _: release.wait(60) and LOOK]
+    async with deploy() as deployment:
+        handle = await deployment.start_attempt()
+        await soon(lambda: model.requests)
+        await handle.cancel()
+        await asyncio.wait_for(handle.result(), 30)
+        release.set()
+        assert deployment.last_attempt()["outcome"] == "cancelled"
