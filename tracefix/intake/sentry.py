@@ -6,6 +6,7 @@ from tracefix.intake.document import Node
 from tracefix.models.event import Breadcrumb, Cause, ErrorEvent, Frame
 
 _LEVELS = {"warn": "warning", "critical": "fatal"}
+_SERVICE_TAGS = ("service", "service.name", "service_name")
 
 
 def read(document: Node) -> ErrorEvent:
@@ -32,6 +33,7 @@ def read(document: Node) -> ErrorEvent:
         release=_name(event["release"]["version"] or event["release"]) or tags.get("release"),
         transaction=_name(event["transaction"]) or tags.get("transaction"),
         request=_request(_section(event, "request")),
+        service=_service(event, tags),
         event_id=_event_id(event),
         occurred_at=(event["timestamp"] or event["datetime"] or event["dateCreated"]).time(),
     )
@@ -63,6 +65,12 @@ def _event_id(event: Node) -> str | None:
     # Bugsink writes the same id with and without dashes.
     identifier = _name(event["event_id"] or event["eventID"])
     return identifier and identifier.replace("-", "").lower()
+
+
+def _service(event: Node, tags: dict[str, str]) -> str | None:
+    tagged = {key.lower(): value.strip() for key, value in tags.items()}
+    from_opentelemetry = _name(event["contexts"]["otel"]["resource"]["service.name"])
+    return next(filter(None, map(tagged.get, _SERVICE_TAGS)), from_opentelemetry)
 
 
 def _message(event: Node) -> str:

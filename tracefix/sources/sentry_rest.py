@@ -1,0 +1,111 @@
+"""Sentry's REST API, which GlitchTip speaks too, with routes of its own."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from datetime import datetime
+from typing import ClassVar
+from urllib.parse import quote
+
+from tracefix.config.sources import GlitchTipSource, SentrySource
+from tracefix.errors import InputError
+from tracefix.intake.bounds import bounded
+from tracefix.intake.document import Node
+from tracefix.intake.reading import read_event
+from tracefix.models.event import ErrorEvent, TrackerIssue
+from tracefix.sources import Haul
+from tracefix.sources.catch_up import Page, Row, catch_up, is_among
+from tracefix.sources.tracker_api import TrackerApi, answered_at, mute_note
+
+# Not httpx's `links`: GlitchTip wraps the whole header in `{'...'}`.
+_NEXT_PAGE = re.compile(r'rel="next";\s*results="true";\s*cursor="([^"]+)"')
+_ISSUE_ID = re.compile(r"[0-9]{1,20}")
+
+
+class SentryRest(ABC):
+    _NEWEST_FIRST: ClassVar[Mapping[str, str]]
+    """The query that lists every project's issues by when they were last seen."""
+    _PROJECT_FIELD: ClassVar[str]
+    """What webhooks call a project by, so that a poll can do the same."""
+    _ARCHIVED: ClassVar[Mapping[str, str]]
+
+    def __init__(self, name: str, config: SentrySource | GlitchTipSource) -> None:
+        self._name = name
+        self._config = config
+        self._organization = quote(config.organization, safe="")
+        self._api = TrackerApi(type(self).__name__, name, config, "/api/0/")
+
+    def poll(self, cursor: str | None, since: datetime) -> Haul:
+        return catch_up(cursor, since, self._page)
+
+    def fetch(self, issue: TrackerIssue) -> ErrorEvent:
+        path = self._path(self._checked(issue.id))
+        latest = self._api.get(f"{path}events/latest/")
+        if not latest:
+            raise self._api.no_event_yet(issue)
+        if (issue.count is None or issue.project is None) and (detail := self._api.get(path)):
+            issue = self._described(detail)
+        update = {"issue": issue, "project": issue.project}
+        return bounded(read_event(latest).model_copy(update=update))
+
+    def mute(self, issue: TrackerIssue, reason: str) -> None:
+        path = self._path(self._checked(issue.id))
+        if self._api.get(path)["status"].text() == "unresolved":
+            # The note goes first: a second try that finds the issue archived has nothing left.
+            self._note_once(path, mute_note(reason))
+            self._api.call("PUT", path, json=self._ARCHIVED)
+
+    def close(self) -> None:
+        self._api.close()
+
+    @abstractmethod
+    def _path(self, issue_id: str) -> str: ...
+
+    @abstractmethod
+    def _link(self, issue_id: str) -> str: ...
+
+    @abstractmethod
+    def _note_once(self, path: str, text: str) -> None: ...
+
+    def _page(self, cursor: str | None) -> Page:
+        query = {"query": "is:unresolved", "limit": "100", **self._NEWEST_FIRST}
+        if cursor:
+            query["cursor"] = cursor
+        response = self._api.call(
+            "GET", f"organizations/{self._organization}/issues/", params=query
+        )
+        rows = [self._row(issue) for issue in self._api.listed(self._api.document(response))]
+        following = _NEXT_PAGE.search(response.headers.get("link", ""))
+        return Page(rows, following[1] if following else None, answered_at(response))
+
+    def _row(self, issue: Node) -> Row:
+        project = issue["project"]
+        is_wanted = is_error(issue) and is_among(
+            self._config.projects, project["slug"].text(), project["name"].text()
+        )
+        return Row(issue["lastSeen"].time(), self._described(issue) if is_wanted else None)
+
+    def _described(self, issue: Node) -> TrackerIssue:
+        # In a search, Sentry's `count` covers only the period searched.
+        count = (issue["lifetime"]["count"] or issue["count"]).count()
+        return self._issue(issue["id"].text(), issue["project"][self._PROJECT_FIELD].text(), count)
+
+    def _issue(
+        self, issue_id: str | None, project: str | None, count: int | None = None
+    ) -> TrackerIssue:
+        checked = self._checked(issue_id)
+        # Bodies have a link too, but whoever forged one would choose where it leads.
+        url = self._link(checked)
+        return TrackerIssue(source=self._name, id=checked, url=url, project=project, count=count)
+
+    def _checked(self, issue_id: str | None) -> str:
+        if not (issue_id and _ISSUE_ID.fullmatch(issue_id)):
+            raise InputError(
+                f"The issue's id is not a number; send the body as {self._api.name} wrote it."
+            )
+        return issue_id
+
+
+def is_error(issue: Node) -> bool:
+    """Sentry also keeps slow queries, outages and user feedback as issues."""
+    return issue["issueCategory"].text() in (None, "error")
