@@ -1,0 +1,94 @@
+"""A log: plain text, JSON lines and Docker's wrapping of either, in any mixture."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from tracefix.errors import InputError
+from tracefix.intake.document import parse_json, visible
+from tracefix.intake.records import Record
+from tracefix.intake.traces.finding import find_traces
+from tracefix.intake.traces.lines import MAX_PREFIX
+from tracefix.models.event import ErrorEvent
+
+_JSON = re.compile(r'\{\s*+"')
+# Stricter than `is_log_line`: taking a line of a trace for a new record would cut the trace short.
+_NEW_RECORD = re.compile(
+    r"""\[?(?:\d{4}[-/]\d\d[-/]\d\d | \d\d:\d\d:\d\d | [A-Z][a-z]{2}\ +\d+\ \d\d: | time=
+             | (?:DEBUG|INFO|WARN|WARNING|ERROR|FATAL|CRITICAL)\b)""",
+    re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    line: int
+    """The index in `text.split("\\n")` of the line where it starts."""
+    event: ErrorEvent
+    is_open: bool = False
+    """Whether lines that are yet to be written could still belong to it."""
+
+
+def events_in_log(text: str) -> list[ErrorEvent]:
+    return [entry.event for entry in entries_in(text)]
+
+
+def entries_in(text: str, is_echo: Callable[[Record], bool] = lambda _: False) -> list[Entry]:
+    """Every error in order, but for the records that `is_echo` picks."""
+    entries = []
+    plain: dict[str, list[tuple[int, str]]] = defaultdict(list)
+    last_record: dict[str, int] = {}
+    for stream, index, line, record in _lines(text):
+        if record is not None:
+            last_record[stream] = index
+            if not is_echo(record) and (event := record.event()):
+                entries.append(Entry(index, event))
+        elif not _JSON.match(line):  # else a record that was cut short
+            plain[stream].append((index, line))
+    for stream, lines in plain.items():
+        entries += _printed(lines, last_record.get(stream, -1))
+    return sorted(entries, key=lambda entry: entry.line)
+
+
+def record_in(line: str) -> Record | None:
+    """The JSON record on a line, perhaps behind a prefix such as a container's name."""
+    opening = _JSON.search(line, 0, MAX_PREFIX)
+    if opening and line.rstrip().endswith("}"):
+        with suppress(InputError):
+            record = Record(parse_json(line[opening.start() :]))
+            if record.is_unmistakable or not opening.start():
+                return record
+    return None
+
+
+def _lines(text: str) -> Iterator[tuple[str, int, str, Record | None]]:
+    """Each line as the program wrote it, with its stream, its index and its record if it is one."""
+    unfinished: dict[str, tuple[int, list[str]]] = {}
+    for index, line in enumerate(visible(text).split("\n")):
+        record = record_in(line)
+        if not (record and (stream := record.text("stream")) and (piece := record.text("log"))):
+            yield "", index, line, record
+            continue
+        # Docker splits a long line over several records, of which only the last has the line end.
+        start, pieces = unfinished.setdefault(stream, (index, []))
+        pieces.append(piece)
+        if piece.endswith("\n"):
+            del unfinished[stream]
+            for inner in visible("".join(pieces)).removesuffix("\n").split("\n"):
+                yield stream, start, inner, record_in(inner)
+
+
+def _printed(lines: list[tuple[int, str]], last_record: int) -> Iterator[Entry]:
+    texts = [text for _, text in lines]
+    traces = find_traces("\n".join(texts))
+    for start, event in traces:
+        index = lines[start][0]
+        is_last = start == traces[-1][0] and last_record < index
+        yield Entry(index, event, is_open=is_last and not _log_goes_on(texts[start + 1 :]))
+
+
+def _log_goes_on(rest: list[str]) -> bool:
+    # Where a trace's own lines are stamped like records, a stamp does not tell that it is over.
+    return any(map(_NEW_RECORD.match, rest)) and not _NEW_RECORD.match(rest[0])
