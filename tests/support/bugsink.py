@@ -52,22 +52,31 @@ class BugsinkServer:
         log = self._folder / "log"
         return serving(command, f"{self.url}/health/ready", log, env=self._env, cwd=self._folder)
 
-    def project(self, webhook_url):
-        """The DSN of a new project whose alerts go to `webhook_url`."""
-        name = f"shop-{next(self._numbers)}"
-        team = self._api("POST", "teams/", json={"name": name})["id"]
-        project = self._api("POST", "projects/", json={"team": team, "name": name})["id"]
-        # Alert services have no REST route.
-        self._manage(
-            "shell",
-            "-c",
-            "from alerts.models import MessagingServiceConfig as Service\n"
-            f"Service.objects.create(project_id={project}, display_name='tracefix', kind='custom',"
-            f" config={json.dumps({'webhook_url': webhook_url})!r})",
-        )
-        return self._api("GET", f"projects/{project}/")["dsn"]
+    def project(self, webhook_url=None, kinds=("custom",), name=None):
+        """The DSN of a new project, whose alerts go to `webhook_url` once in each of `kinds`."""
+        name = name or f"shop-{next(self._numbers)}"
+        team = self.api("POST", "teams/", json={"name": name})["id"]
+        project = self.api("POST", "projects/", json={"team": team, "name": name})["id"]
+        if webhook_url:
+            config = json.dumps({"webhook_url": webhook_url})
+            self._with_services(
+                f"for kind in {kinds!r}: Service.objects.create(project_id={project},"
+                f" display_name='tracefix', kind=kind, config={config!r})"
+            )
+        return self.api("GET", f"projects/{project}/")["dsn"]
 
-    def _api(self, method, path, **options):
+    def press_test_buttons(self, name):
+        self._with_services(
+            f"for service in Service.objects.filter(project__name={name!r}):"
+            " service.get_backend().send_test_message()"
+        )
+
+    def _with_services(self, code):
+        # Alert services have no REST route.
+        imports = "from alerts.models import MessagingServiceConfig as Service"
+        self._manage("shell", "-c", f"{imports}\n{code}")
+
+    def api(self, method, path, **options):
         headers = {"Authorization": f"Bearer {self.token}"}
         url = f"{self.url}/api/canonical/0/{path}"
         response = httpx.request(method, url, headers=headers, timeout=60, **options)

@@ -16,7 +16,8 @@ def events_in(document: Node) -> list[ErrorEvent] | None:
     if not is_webhook(document):
         return None
     if event := carried_event(document):
-        return [bounded(sentry.read(event).model_copy(update={"project": project_of(document)}))]
+        error = sentry.read(event).model_copy(update={"project": project_of(document)})
+        return [bounded(error)] if error.title or error.frames else []
     if issue := document["data"]["issue"]:
         return [_summary(issue)]
     return firing_alerts(document)
@@ -32,7 +33,8 @@ def carried_event(body: Node) -> Node:
     """The whole event of an `error`, an `event_alert` or the legacy plugin; else empty."""
     if _is_legacy(body):
         return body["event"]
-    return (body["data"]["error"] or body["data"]["event"]) if body["action"] else Node()
+    event = body["data"]["error"] or body["data"]["event"]
+    return event if body["action"] and isinstance(event.value, dict) else Node()
 
 
 def project_of(body: Node) -> str | None:
@@ -72,7 +74,8 @@ def firing_alerts(body: Node) -> list[ErrorEvent]:
 
 
 def _is_legacy(body: Node) -> bool:
-    return bool(body["event"] and body["id"] and (body["project_slug"] or body["project"]))
+    project = body["project_slug"] or body["project"]
+    return isinstance(body["event"].value, dict) and bool(body["id"] and project)
 
 
 def _summary(issue: Node) -> ErrorEvent:

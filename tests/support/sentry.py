@@ -1,0 +1,191 @@
+"""Stand-ins for the REST APIs of Sentry and GlitchTip on loopback."""
+
+import json
+import re
+import threading
+from datetime import UTC, datetime
+from email.utils import format_datetime
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+
+CRASH = {
+    "eventID": "9f" * 16,
+    "tags": [{"key": "environment", "value": "live"}, {"key": "service", "value": "checkout"}],
+    "entries": [
+        {
+            "type": "exception",
+            "data": {
+                "values": [
+                    {
+                        "type": "KeyError",
+                        "value": "'pen'",
+                        "stacktrace": {"frames": [{"absPath": "/app/cart.py", "lineNo": 4}]},
+                    }
+                ]
+            },
+        }
+    ],
+}
+
+
+class SentryStandIn:
+    kind, organization = "sentry", "acme"
+    token, read_only_token = "stand-in-write-token", "stand-in-read-token"
+    page_size = 3
+    _issue_route = r"/api/0/organizations/acme/issues/(\d+)/(.*)"
+    _newest_first = "date"
+
+    def __init__(self, url):
+        self.url = self.public_url = url
+        self.now = datetime.now(UTC).replace(microsecond=0)
+        self.issues, self.events, self.notes = {}, {}, {}
+        self.requests = []
+        self._injected = []
+
+    def add_issue(self, *, seen=None, project="web-shop", event=CRASH, **fields):
+        """The new issue's id."""
+        number = str(len(self.issues) + 1)
+        self.issues[number] = {
+            "id": number,
+            "status": "unresolved",
+            "count": "1",
+            "lastSeen": seen or self.now,
+            "project": {"slug": project, "name": project.replace("-", " ").title()},
+        } | fields
+        self.events[number], self.notes[number] = event, []
+        return number
+
+    def recur(self, number):
+        issue = self.issues[number]
+        issue.update(lastSeen=self.now, count=str(int(issue["count"]) + 1))
+
+    def answer_next(self, status, headers=None, *, body=None, method=None):
+        """Answer so to the next request, or to the next with this method."""
+        self._injected.append((method, (status, body or {"detail": "Injected"}, headers or {})))
+
+    def answer(self, method, target, authorization, body):
+        self.requests.append((method, target))
+        for position, (wanted, answer) in enumerate(self._injected):
+            if wanted in (None, method):
+                del self._injected[position]
+                return answer
+        token = authorization.removeprefix("Bearer ")
+        if token not in (self.token, self.read_only_token):
+            return 401, {"detail": "Invalid token"}, {}
+        if method != "GET" and token != self.token:
+            return 403, {"detail": "You do not have permission to perform this action."}, {}
+        address = urlsplit(target)
+        if (method, address.path) == ("GET", "/api/0/organizations/acme/issues/"):
+            return self._search(dict(parse_qsl(address.query)))
+        route = re.fullmatch(self._issue_route, address.path)
+        known = route and route[1] in self.issues
+        answer = known and self._about_issue(method, route[1], route[2], body)
+        return *(answer or (404, {"detail": "The requested resource does not exist"})), {}
+
+    def _about_issue(self, method, number, rest, body):
+        match method, rest:
+            case "GET", "":
+                return 200, self.issues[number]
+            case "GET", "events/latest/" if self.events[number]:
+                return 200, self.events[number]
+            case "PUT", "" if body["status"] in ("unresolved", "resolved", "ignored"):
+                self.issues[number].update(body)
+                return 200, self.issues[number]
+            case "PUT", "":
+                return 400, {"status": ["Not a valid choice."]}
+        return self._about_notes(method, self.notes[number], rest, body)
+
+    def _about_notes(self, method, notes, rest, body):
+        if (method, rest) != ("POST", "notes/"):
+            return None
+        if body["text"] in notes:
+            return 400, {"detail": "You have already posted that comment."}
+        notes.append(body["text"])
+        return 201, {"data": body}
+
+    def _search(self, query):
+        if query.get("sort") != self._newest_first:
+            return 400, {"detail": "Sort key not supported."}, {}
+
+        def position(issue):
+            return f"{issue['lastSeen']:%Y%m%d%H%M%S}:{issue['id']:0>9}"
+
+        matching = [
+            issue
+            for issue in sorted(self.issues.values(), key=position, reverse=True)
+            if query.get("query") in (None, f"is:{issue['status']}")
+            and position(issue) < query.get("cursor", "~")
+        ]
+        page = matching[: self.page_size]
+        link = self._link(position(page[-1]) if page else "0:0", len(matching) > len(page))
+        return 200, [self._listed(issue) for issue in page], {"Link": link}
+
+    def _listed(self, issue):
+        return issue | {"count": "1", "lifetime": {"count": issue["count"]}}
+
+    def _link(self, cursor, has_more):
+        address = f"{self.public_url}/api/0/organizations/acme/issues/?cursor="
+        return (
+            f'<{address}0:0:1>; rel="previous"; results="false"; cursor="0:0:1", '
+            f'<{address}{cursor}>; rel="next"; results="{json.dumps(has_more)}"; cursor="{cursor}"'
+        )
+
+
+class GlitchTipStandIn(SentryStandIn):
+    kind = "glitchtip"
+    _issue_route = r"/api/0/issues/(\d+)/(.*)"
+    _newest_first = "-last_seen"
+
+    def _about_notes(self, method, notes, rest, body):
+        match method, rest:
+            case "GET", "comments/":
+                return 200, [{"data": {"text": text}} for text in notes]
+            case "POST", "comments/":
+                notes.append(body["data"]["text"])
+                return 201, body
+        return None
+
+    def _listed(self, issue):
+        return issue
+
+    def _link(self, cursor, has_more):
+        # GlitchTip gives its framework a set, which is sent as Python prints it.
+        return str({super()._link(cursor, has_more)})
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        sent = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "null")
+        status, body, headers = self.server.tracker.answer(
+            self.command, self.path, self.headers.get("authorization", ""), sent
+        )
+        self.send_response_only(status)
+        for name, value in (
+            {"Date": format_datetime(self.server.tracker.now, True)} | headers
+        ).items():
+            self.send_header(name, value)
+        self.end_headers()
+        text = body if isinstance(body, str) else json.dumps(body, default=datetime.isoformat)
+        self.wfile.write(text.encode())
+
+    do_POST = do_PUT = do_GET
+
+
+def _running(stand_in):
+    with HTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.tracker = stand_in(f"http://127.0.0.1:{server.server_port}")
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server.tracker
+        server.shutdown()
+
+
+@pytest.fixture
+def sentry():
+    yield from _running(SentryStandIn)
+
+
+@pytest.fixture
+def glitchtip():
+    yield from _running(GlitchTipStandIn)
