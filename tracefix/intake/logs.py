@@ -27,8 +27,8 @@ class Entry:
     line: int
     """The index in `text.split("\\n")` of the line where it starts."""
     event: ErrorEvent
-    is_open: bool = False
-    """Whether lines that are yet to be written could still belong to it."""
+    ended_by: int | None
+    """A later line that is not part of it; None while more of it may yet be written."""
 
 
 def events_in_log(text: str) -> list[ErrorEvent]:
@@ -44,7 +44,7 @@ def entries_in(text: str, is_echo: Callable[[Record], bool] = lambda _: False) -
         if record is not None:
             last_record[stream] = index
             if not is_echo(record) and (event := record.event()):
-                entries.append(Entry(index, event))
+                entries.append(Entry(index, event, ended_by=index + 1))
         elif not _JSON.match(line):  # else a record that was cut short
             plain[stream].append((index, line))
     for stream, lines in plain.items():
@@ -81,14 +81,13 @@ def _lines(text: str) -> Iterator[tuple[str, int, str, Record | None]]:
 
 
 def _printed(lines: list[tuple[int, str]], last_record: int) -> Iterator[Entry]:
-    texts = [text for _, text in lines]
-    traces = find_traces("\n".join(texts))
-    for start, event in traces:
-        index = lines[start][0]
-        is_last = start == traces[-1][0] and last_record < index
-        yield Entry(index, event, is_open=is_last and not _log_goes_on(texts[start + 1 :]))
-
-
-def _log_goes_on(rest: list[str]) -> bool:
-    # Where a trace's own lines are stamped like records, a stamp does not tell that it is over.
-    return any(map(_NEW_RECORD.match, rest)) and not _NEW_RECORD.match(rest[0])
+    traces = find_traces("\n".join(text for _, text in lines))
+    starts = [start for start, _ in traces]
+    for (start, event), following in zip(traces, [*starts[1:], len(lines)], strict=False):
+        index, rest = lines[start][0], lines[start + 1 : following]
+        ends = [lines[following][0]] if following < len(lines) else []
+        ends += [last_record] if last_record > index else []
+        # Where a trace's own lines are stamped like records, a stamp does not tell that it is over.
+        if rest and not _NEW_RECORD.match(rest[0][1]):
+            ends += [later for later, text in rest if _NEW_RECORD.match(text)]
+        yield Entry(index, event, min(ends, default=None))

@@ -82,7 +82,7 @@ class LogEndpoint:
         end = start + len(text)
         return _Cursor(
             position=Position(offset=end, floor=end),
-            anchor=Anchor.ending(text),
+            anchor=Anchor.ending(text, start),
             is_verbatim=body in (None, text),
         )
 
@@ -94,7 +94,8 @@ class LogEndpoint:
         events, position = self._scanner.scan(
             page, state.position, is_quiet=is_quiet, log="endpoint", lost=state.lost
         )
-        changes = {"position": position, "anchor": Anchor.ending(page), "changed_at": changed_at}
+        anchor = Anchor.ending(page, span.start)
+        changes = {"position": position, "anchor": anchor, "changed_at": changed_at}
         cursor = state.model_copy(update=changes).model_dump_json()
         return Haul(events, cursor, has_more=len(page) == len(span))
 

@@ -16,6 +16,7 @@ from tracefix.sources.logs.scanning import SAMPLE, Position, checksum
 
 MAX_FILES = 1000
 
+_HEAD = 256
 # app.log.1, app.log-20240506.gz, app.log.old, app-2024-05-06T07-08-09.000.log
 _ROTATION = re.compile(
     r"(?:[.-](?:\d[\d_T-]*|old|bak))?(?:\.gz)?$|[._-]\d{4}-\d\d-\d\d[\d._T-]*(?=\.[a-z]+(?:\.gz)?$)"
@@ -66,7 +67,7 @@ class File:
         raise TransientError(f"{self.path} was rotated while it was read; the next poll goes on.")
 
     def head(self, offset: int) -> str:
-        return checksum(self.read(range(min(offset, SAMPLE))))
+        return checksum(self.read(range(min(offset, _HEAD))))
 
     def tail(self, offset: int) -> str:
         return checksum(self.read(range(max(offset - SAMPLE, 0), offset)))

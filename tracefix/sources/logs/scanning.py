@@ -85,16 +85,16 @@ class Scanner:
             start = starts[entry.line]
             if start < position.floor:
                 continue
-            if entry.is_open and offset - start < PAGE and not repeats[start]:
+            if entry.ended_by is None and offset - start < PAGE and not repeats[start]:
                 since = (start == position.floor and position.held_since) or time.time()
                 if not (is_at_end and (is_quiet or time.time() - since > QUIET_SECONDS)):
                     floor, held_since = start, since
-                    reported = (reported[0], min(reported[1], start))
                     break
             repeats[start] += 1
             event_id = digest(log, lost + start, repeats[start], entry.event.title)
             events.append(entry.event.model_copy(update={"event_id": event_id}))
-            floor, reported = start + 1, (start, end)
+            floor = start + 1
+            reported = (start, end if entry.ended_by is None else min(starts[entry.ended_by], end))
         if held_since is None:
             # The last lines may begin a trace that does not read as one yet.
             floor = max(floor, end - OVERLAP, offset - PAGE)

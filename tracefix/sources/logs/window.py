@@ -53,11 +53,12 @@ class Anchor(Value):
     rest_size: int = 0
 
     @classmethod
-    def ending(cls, seen: bytes) -> "Anchor":
-        *lines, rest = seen.rsplit(b"\n", _ANCHOR_LINES + 1)[-_ANCHOR_LINES - 1 :]
+    def ending(cls, seen: bytes, start: int) -> "Anchor":
+        *lines, rest = seen.split(b"\n")
+        lines = lines[1:] if start else lines  # a page begins in the middle of a line
         return cls(
             tail=checksum(seen[-SAMPLE:]),
-            lines=[checksum(line) for line in lines],
+            lines=[checksum(line) for line in lines[-_ANCHOR_LINES:]],
             rest=checksum(rest),
             rest_size=len(rest),
         )
