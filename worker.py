@@ -27,9 +27,11 @@ from tracefix.redact import Redactor
 from tracefix.sandbox.providers import open_sandbox
 from workflows.error import ErrorWorkflow
 from workflows.fix import FixWorkflow
+from workflows.housekeeping import HousekeepingWorkflow
 from workflows.intake import IntakeWorkflow
+from workflows.poll import PollWorkflow
 
-WORKFLOWS = [IntakeWorkflow, ErrorWorkflow, FixWorkflow]
+WORKFLOWS = [IntakeWorkflow, ErrorWorkflow, FixWorkflow, PollWorkflow, HousekeepingWorkflow]
 ACTIVITIES: list[type[Activities]] = [
     IntakeActivities,
     ErrorActivities,

@@ -5,6 +5,7 @@ import logging
 from activities.step import Activities, step
 from tracefix import triage
 from tracefix.blobs import Slot
+from tracefix.config.sources import TrackerSource
 from tracefix.intake.mapping import map_frames
 from tracefix.llm import Reply
 from tracefix.models import Value
@@ -20,6 +21,7 @@ class Recollection(Value):
     standing: Standing
     environments: list[str]
     idle_seconds: float
+    least_confidence: float
 
 
 class NewStanding(Value):
@@ -40,6 +42,7 @@ class ErrorActivities(Activities):
             standing=self.clients.ledger.errors.get(error).standing,
             environments=config.environments,
             idle_seconds=config.idle_seconds,
+            least_confidence=config.confidence,
         )
 
     @step("record_standing")
@@ -64,6 +67,29 @@ class ErrorActivities(Activities):
             occurrences=request.occurrences,
             usage=usage,
         )
+
+    @step("find_obstacle")
+    def find_obstacle(self, error: ErrorKey) -> str | None:
+        """Why no attempt may start by itself, whatever triage says."""
+        errors = self.clients.ledger.errors
+        name, event = errors.get(error).source, errors.event(error)
+        source = self.clients.config.sources.get(name)
+        if event.has_trace or (source and source.fix_without_trace):
+            return None
+        return (
+            "Triage chose fix, but with no stack trace a fix can be neither found nor proven. "
+            f"To try anyway, set fix_without_trace under [sources.{name}]."
+        )
+
+    @step("mute_issue")
+    def mute(self, error: ErrorKey) -> None:
+        clients = self.clients
+        issue = clients.ledger.errors.event(error).issue
+        source = issue and clients.config.sources.get(issue.source)
+        may_write = clients.codebase(error).config.publish != "dry_run"
+        if issue and isinstance(source, TrackerSource) and source.mute_ignored and may_write:
+            reason = clients.ledger.errors.get(error).standing.reason
+            clients.reception.trackers[issue.source].mute(issue, reason)
 
     def _ask(self, request: TriageRequest) -> Reply:
         clients, codebase = self.clients, self.clients.codebase(request.error)

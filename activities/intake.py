@@ -1,9 +1,15 @@
-"""Fetches the event behind a webhook that carried none."""
+"""Brings errors into the inbox that no webhook carried, and keeps the inbox small."""
+
+from datetime import timedelta
 
 from activities.step import Activities, step
-from tracefix.errors import InputError
-from tracefix.ledger.inbox import Lead
+from tracefix.errors import InputError, TracefixError
+from tracefix.ledger.entries import Lead
+from tracefix.ledger.inbox import EntryState
+from tracefix.ledger.tables import now
 from tracefix.models import Value
+
+MOST_KEPT = {EntryState.DONE: 2_000_000, EntryState.SET_ASIDE: 2_000}
 
 
 class DeadEnd(Value):
@@ -15,11 +21,33 @@ class IntakeActivities(Activities):
     @step("fetch_event")
     def fetch_event(self, lead: Lead) -> None:
         reception = self.clients.reception
-        if lead.source not in reception.sources:
-            raise InputError(f"[sources.{lead.source}] has left the configuration; put it back.")
-        event = reception.sources[lead.source].fetch(lead.issue)
-        self.clients.ledger.inbox.accept([reception.occurrence(lead.source, event)])
+        if lead.source not in reception.trackers:
+            raise InputError(f"[sources.{lead.source}] is no longer a tracker; put it back.")
+        event = reception.trackers[lead.source].fetch(lead.issue)
+        self.clients.ledger.inbox.accept(reception.entries(lead.source, [event]))
 
     @step("set_aside")
     def set_aside(self, dead_end: DeadEnd) -> None:
         self.clients.ledger.inbox.set_aside(dead_end.lead, dead_end.problem)
+
+    @step("poll")
+    def poll(self, source: str) -> bool:
+        """One page. True if there is another."""
+        ledger, reception = self.clients.ledger, self.clients.reception
+        # Unlike a webhook, a poll loses nothing by waiting for room.
+        if source not in reception.pollers or ledger.inbox.size() >= self.clients.config.inbox.size:
+            return False
+        cursor = ledger.cursors.of(source)
+        try:
+            haul = reception.pollers[source].poll(cursor.position, cursor.since)
+        except TracefixError as error:
+            ledger.cursors.note_problem(source, self.clients.redactor.text(str(error)))
+            raise
+        ledger.cursors.advance(cursor, haul.cursor, reception.entries(source, haul.found))
+        return haul.has_more
+
+    @step("prune_inbox")
+    def prune(self, state: EntryState) -> bool:
+        """True if there may be more to prune."""
+        before = now() - timedelta(days=self.clients.config.inbox.keep_days)
+        return self.clients.ledger.inbox.prune(state, before, MOST_KEPT[state]) > 0

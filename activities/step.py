@@ -3,6 +3,7 @@
 import contextvars
 import functools
 import logging
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -65,7 +66,11 @@ def _failure(name: str, error: Exception, redact: Callable[[str], str]) -> Appli
     message = redact(str(error) if is_known else f"{name} failed unexpectedly: {error!r}")[:4000]
     is_final = is_known and not isinstance(error, TransientError)
     if not is_final:
-        log.warning("%s (try %d)", message, activity.info().attempt, exc_info=not is_known)
+        info = activity.info()
+        # Without the time that a Schedule adds to the id.
+        about = {"workflow": re.sub(r"-[\d-]{10}T[\d:]+Z$", "", info.workflow_id or "")}
+        level = logging.WARNING if is_known else logging.ERROR
+        log.log(level, "%s (try %d)", message, info.attempt, exc_info=not is_known, extra=about)
     wait = error.retry_after if isinstance(error, TransientError) else None
     return ApplicationError(
         message,

@@ -41,7 +41,7 @@ def choose_attempt(clients: Clients, event: ErrorEvent, *, again: bool) -> Attem
         return earlier[0].attempt
     attempt = Attempt(error=error, number=len(earlier) + 1)
     count = Count(occurrences=1, in_production=1)
-    clients.ledger.errors.add_by_hand(Sighting(error, "fix", event, count))
+    clients.ledger.errors.add_by_hand(Sighting(error, "fix", lambda: event, count))
     clients.ledger.attempts.begin(attempt, event.title)
     return attempt
 

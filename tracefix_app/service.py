@@ -1,6 +1,7 @@
 """Runs the bridge, the worker or both, until the process is told to stop."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -21,6 +22,7 @@ from tracefix.reception import Reception
 from tracefix.redact import Redactor
 from tracefix_app import temporal
 from tracefix_app.bridge import create_bridge
+from tracefix_app.bridge.committer import Committer
 from tracefix_app.forwarder import Forwarder
 
 log = logging.getLogger("tracefix")
@@ -70,7 +72,7 @@ async def processing(clients: Clients) -> AsyncIterator[Clients]:
     async with temporal.connect(clients.config.temporal) as server:
         clients = replace(clients, temporal_ui=server.ui_url)
         async with worker.working(server.client, task_queue, clients):
-            forwarder = Forwarder(server.client, task_queue, clients.ledger)
+            forwarder = Forwarder(server.client, clients.config, clients.ledger)
             forwarding = asyncio.create_task(forwarder.run())
             try:
                 yield clients
@@ -83,15 +85,22 @@ async def serving(
     config: Config, reception: Reception, ledger: Ledger, is_ready: Callable[[], bool]
 ) -> AsyncIterator[str]:
     """Serves the bridge, and gives its URL."""
-    app = create_bridge(reception, ledger.inbox, is_ready)
+    app = create_bridge(reception, Committer(ledger.inbox, config.inbox.size), is_ready)
     # No access log: some senders' secrets are part of the URL.
     settings = uvicorn.Config(
-        app, access_log=False, log_config=None, lifespan="off", timeout_graceful_shutdown=5
+        app,
+        access_log=False,
+        log_config=None,
+        lifespan="off",
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=5,
     )
     server, listener = _Server(settings), _listen(config)
     url = f"http://{config.server.listen.rpartition(':')[0]}:{listener.getsockname()[1]}"
+    gc.freeze()  # or each full collection walks every imported module while senders wait
     task = asyncio.create_task(server.serve([listener]))
-    for name in config.sources:
+    for name in reception.receivers:
         log.info("Receiving at %s/webhooks/%s", url, name)
     try:
         yield url
@@ -111,12 +120,15 @@ def _listen(config: Config) -> socket.socket:
     host, port = config.server.address
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (while")[0]
         raise InputError(
             f"Cannot listen on {config.server.listen} ({cause}); choose another server.listen."
         ) from None
+    # asyncio sets this only on sockets of its own making. Without it each answer waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 class _Server(uvicorn.Server):

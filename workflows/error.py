@@ -47,7 +47,7 @@ class ErrorWorkflow:
                 wanted = ", ".join(recalled.environments)
                 await self._become(State.FILTERED, f"It was seen only outside: {wanted}.")
             elif needs_triage(self._standing, self._count):
-                await self._triage()
+                await self._triage(recalled.least_confidence)
             if workflow.info().is_continue_as_new_suggested() and not self._has_news:
                 workflow.continue_as_new(ErrorRun(error=self._error, count=self._count))
 
@@ -76,22 +76,34 @@ class ErrorWorkflow:
         has_news, self._has_news = self._has_news, False
         return has_news
 
-    async def _triage(self) -> None:
+    async def _triage(self, least_confidence: float) -> None:
         request = TriageRequest(error=self._error, occurrences=self._count.in_production)
         try:
             triage = await run(ErrorActivities.triage, request, **policies.TRIAGE)
         except ActivityError as error:
             await self._become(State.FAILED, policies.explain(error))
             return
+        triage = tempered(triage, least_confidence)
         match triage.decision:
             case Decision.IGNORE:
-                await self._become(State.IGNORED, triage.reasoning, triage=triage)
+                await self._ignore(triage)
             case Decision.MONITOR:
                 await self._become(State.MONITORING, triage.reasoning, triage=triage)
             case Decision.FIX:
                 await self._start_attempt(triage)
 
+    async def _ignore(self, triage: Triage) -> None:
+        await self._become(State.IGNORED, triage.reasoning, triage=triage)
+        try:
+            await run(ErrorActivities.mute, self._error, **policies.TRACKER)
+        except ActivityError as error:
+            reason = f"{triage.reasoning} It could not be muted: {policies.explain(error)}"
+            await self._become(State.IGNORED, reason)
+
     async def _start_attempt(self, triage: Triage) -> None:
+        if obstacle := await run(ErrorActivities.find_obstacle, self._error, **policies.LEDGER):
+            await self._become(State.HELD, obstacle, triage=triage)
+            return
         attempt = Attempt(error=self._error, number=self._standing.attempts + 1)
         await self._become(State.FIXING, triage.reasoning, triage=triage, attempts=attempt.number)
         with suppress(WorkflowAlreadyStartedError):
@@ -116,9 +128,17 @@ class ErrorWorkflow:
 
 
 def needs_triage(standing: Standing, count: Count) -> bool:
-    if standing.state is State.MONITORING and standing.triage:
+    if standing.state in (State.MONITORING, State.HELD) and standing.triage:
         return count.in_production >= standing.triage.occurrences * GROWTH
     return standing.state in (State.NEW, State.FILTERED, State.FAILED)
+
+
+def tempered(triage: Triage, least_confidence: float) -> Triage:
+    if triage.decision is not Decision.FIX or triage.confidence >= least_confidence:
+        return triage
+    doubt = f"Triage chose fix, but with a confidence below {least_confidence:g}."
+    reasoning = f"{doubt} {triage.reasoning}"
+    return triage.model_copy(update={"decision": Decision.MONITOR, "reasoning": reasoning})
 
 
 def state_after(outcome: Outcome) -> State:

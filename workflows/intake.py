@@ -6,7 +6,7 @@ from temporalio.workflow import execute_activity_method as run
 
 with workflow.unsafe.imports_passed_through():
     from activities.intake import DeadEnd, IntakeActivities
-    from tracefix.ledger.inbox import Lead
+    from tracefix.ledger.entries import Lead
     from workflows import policies
 
 

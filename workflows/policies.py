@@ -24,6 +24,8 @@ def _policy(minutes: float, tries: int, longest_wait: float = 30) -> ActivityCon
 LEDGER = _policy(minutes=1, tries=0)
 # About two hours: an event can be indexed late, and its webhook is never sent again.
 TRACKER = _policy(minutes=2, tries=32, longest_wait=300)
+# The next scheduled poll takes over from one that gives up.
+POLL = _policy(minutes=5, tries=5)
 # Includes the first fetch of a large repository.
 FORGE = _policy(minutes=30, tries=10, longest_wait=60)
 TRIAGE = _policy(minutes=30, tries=15, longest_wait=120)

@@ -73,8 +73,9 @@ class Service:
         try:
             with serving([*command, verb], f"{self.url}/healthz", log, cwd=self.folder) as process:
                 yield process
-        finally:
-            print(log.read_text())
+        except BaseException:
+            print(log.read_text()[-20_000:])
+            raise
 
     def send(self, body, source="app"):
         headers = {"Authorization": f"Bearer {SECRET}"}

@@ -52,7 +52,7 @@ class Deployment:
 
     def deliver(self, body=TRACE, source="app", headers=None):
         delivery = Delivery(body.encode(), headers or {})
-        self.clients.ledger.inbox.accept(self.clients.reception.entries(source, delivery))
+        self.clients.ledger.inbox.accept(self.clients.reception.read(source, delivery))
 
     async def error_in(self, state):
         errors = self.clients.ledger.errors

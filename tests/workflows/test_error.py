@@ -76,7 +76,7 @@ async def test_an_idle_workflow_closes_and_its_successor_remembers(deploy, model
         for total in (1, 2):
             deployment.deliver()
             key = (await deployment.error_in("ignored")).key
-            await soon(lambda: not deployment.clients.ledger.errors.news(1))
+            await soon(lambda: not deployment.clients.ledger.inbox.size())
             handle = deployment.temporal.get_workflow_handle(key.workflow_id)
             await handle.result()
             assert (await handle.describe()).status is WorkflowExecutionStatus.COMPLETED
@@ -100,3 +100,21 @@ async def test_a_failed_triage_says_why_and_is_tried_at_the_next_occurrence(depl
         model.triage = deciding("ignore")
         deployment.deliver()
         await deployment.error_in("ignored")
+
+
+async def test_an_unsure_fix_is_only_monitored(deploy, model):
+    model.triage = deciding("fix", confidence=0.5)
+    async with deploy() as deployment:
+        deployment.deliver()
+        assert "below 0.6" in (await deployment.error_in("monitoring")).standing.reason
+
+
+@pytest.mark.parametrize(("is_allowed", "state"), [(False, "held"), (True, "unfixed")])
+async def test_with_no_trace_an_attempt_needs_its_source_s_leave(deploy, model, is_allowed, state):
+    model.turns = [[call("submit_verdict", canFix=False, rootCause="Not in this code.")]]
+    async with deploy(source={"fix_without_trace": is_allowed}) as deployment:
+        deployment.deliver(json.dumps({"message": "Checkout is slow"}))
+        error = await deployment.error_in(state)
+
+    assert error.standing.attempts == is_allowed
+    assert is_allowed or "fix_without_trace" in error.standing.reason

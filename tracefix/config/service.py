@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from pydantic import (
     BaseModel,
+    Field,
     PositiveFloat,
     PositiveInt,
     SecretStr,
@@ -20,7 +21,7 @@ from tracefix.config.model import ModelConfig
 from tracefix.config.repos import Repo
 from tracefix.config.sandbox import SandboxConfig
 from tracefix.config.section import BaseUrl, Name, Secret, Section
-from tracefix.config.sources import SourceConfig
+from tracefix.config.sources import LogSource, SourceConfig, TrackerSource
 from tracefix.errors import InputError
 
 
@@ -53,7 +54,14 @@ class StorageConfig(Section):
     """An SQLAlchemy URL. Unset, a SQLite file in TRACEFIX_HOME."""
 
 
+class InboxConfig(Section):
+    size: PositiveInt = 100_000
+    keep_days: PositiveFloat = 7
+
+
 class TriageConfig(Section):
+    confidence: float = Field(0.6, ge=0, le=1)
+    """Below it, `fix` becomes `monitor`."""
     environments: list[str] = ["production", "prod"]
     idle_seconds: PositiveFloat = 3600
     """An error's workflow closes after this long without news. The ledger remembers it."""
@@ -72,6 +80,7 @@ class Config(Section):
     server: ServerConfig = ServerConfig()
     temporal: TemporalConfig = TemporalConfig()
     storage: StorageConfig = StorageConfig()
+    inbox: InboxConfig = InboxConfig()
     model: ModelConfig = ModelConfig()
     triage: TriageConfig = TriageConfig()
     limits: LimitsConfig = LimitsConfig()
@@ -82,12 +91,21 @@ class Config(Section):
     @model_validator(mode="after")
     def _sources_name_repositories(self) -> Self:
         for name, source in self.sources.items():
-            if source.repo not in self.repos:
+            for repo in set(source.repos) - set(self.repos):
                 raise ValueError(
-                    f'sources.{name}.repo is "{source.repo}", so add [repos.{source.repo}] '
+                    f'sources.{name} names the repository "{repo}", so add [repos.{repo}] '
                     f"or name one of: {', '.join(self.repos) or 'none'}"
                 )
         return self
+
+    @property
+    def polled_sources(self) -> dict[str, float]:
+        """How many seconds lie between two polls of each."""
+        return {
+            name: source.poll_seconds
+            for name, source in self.sources.items()
+            if isinstance(source, TrackerSource | LogSource) and source.poll_seconds
+        }
 
     def secrets(self) -> list[str]:
         return [*_secrets_in(self), *filter(None, [os.environ.get("ANTHROPIC_API_KEY")])]
@@ -127,13 +145,18 @@ def _expand(value: Any, path: Path) -> Any:
 
 
 def _anchored(config: Config, folder: Path) -> Config:
-    """Folders are relative to the configuration file, not to where tracefix was started."""
-    repos = {
-        name: repo.model_copy(update={"url": str((folder / Path(repo.url).expanduser()).resolve())})
-        for name, repo in config.repos.items()
-        if repo.forge == "local"
+    """Paths are relative to the configuration file, not to where tracefix was started."""
+
+    def anchor(section: Section, key: str) -> Any:
+        path = folder / Path(getattr(section, key)).expanduser()
+        return section.model_copy(update={key: os.path.normpath(path)})
+
+    repos = {n: anchor(r, "url") if r.forge == "local" else r for n, r in config.repos.items()}
+    sources = {
+        name: anchor(source, "path") if source.kind == "log" and source.path else source
+        for name, source in config.sources.items()
     }
-    return config.model_copy(update={"repos": config.repos | repos})
+    return config.model_copy(update={"repos": repos, "sources": sources})
 
 
 def _secrets_in(value: object) -> Iterator[str]:

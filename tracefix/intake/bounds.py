@@ -1,13 +1,16 @@
 """Keeps an event small and storable as JSON, whatever was sent."""
 
 import re
+from collections.abc import Mapping
 from itertools import islice
 from typing import TypeVar
 
 from tracefix.intake.document import visible
+from tracefix.models import Value
 from tracefix.models.event import Breadcrumb, Cause, ErrorEvent, Frame
 
 T = TypeVar("T")
+V = TypeVar("V", bound=Value)
 
 _MAX_FRAMES = 100
 _MAX_CAUSES = 8
@@ -27,16 +30,21 @@ _LAST_WORD = re.compile(r"[^\s\"',]{0,150}\Z")
 
 def bounded(event: ErrorEvent) -> ErrorEvent:
     names = ("type", "level", "platform", "environment", "release", "transaction", "event_id")
-    return event.model_copy(
-        update={name: _optional(getattr(event, name), _MAX_NAME) for name in names}
+    return _with(
+        event,
+        {
+            name: _optional(getattr(event, name), _MAX_NAME)
+            for name in (*names, "project", "service")
+        }
         | {
             "message": _clip(event.message, _MAX_MESSAGE),
             "frames": _stack(event.frames, _MAX_FRAMES, _LOCALS_A_STACK),
             "causes": [_cause(cause) for cause in _both_ends(event.causes, _MAX_CAUSES)],
             "breadcrumbs": [_breadcrumb(crumb) for crumb in event.breadcrumbs[-_MAX_BREADCRUMBS:]],
             "tags": _table(event.tags, _MAX_TAGS),
+            "labels": _table(event.labels, _MAX_TAGS),
             "request": _optional(event.request, _MAX_VALUE),
-        }
+        },
     )
 
 
@@ -49,11 +57,12 @@ def _cause(cause: Cause) -> Cause:
 
 
 def _breadcrumb(crumb: Breadcrumb) -> Breadcrumb:
-    return Breadcrumb(
-        message=_clip(crumb.message, _MAX_VALUE),
-        category=_optional(crumb.category, _MAX_NAME),
-        level=_optional(crumb.level, _MAX_NAME),
-    )
+    changes = {
+        "message": _clip(crumb.message, _MAX_VALUE),
+        "category": _optional(crumb.category, _MAX_NAME),
+        "level": _optional(crumb.level, _MAX_NAME),
+    }
+    return _with(crumb, changes)
 
 
 def _stack(frames: list[Frame], limit: int, room_for_locals: int) -> list[Frame]:
@@ -68,8 +77,13 @@ def _stack(frames: list[Frame], limit: int, room_for_locals: int) -> list[Frame]
             "code": _optional(frame.code, _MAX_VALUE),
             "locals": variables,
         }
-        kept.append(frame.model_copy(update=changes))
+        kept.append(_with(frame, changes))
     return kept[::-1]
+
+
+def _with(value: V, changes: Mapping[str, object]) -> V:
+    """Most values are within bounds already, and copying them is what takes the time."""
+    return value if changes.items() <= vars(value).items() else value.model_copy(update=changes)
 
 
 def _both_ends(items: list[T], limit: int) -> list[T]:
@@ -87,6 +101,8 @@ def _optional(text: str | None, limit: int) -> str | None:
 
 
 def _clip(text: str, limit: int) -> str:
+    if len(text) <= limit and text.isprintable():
+        return text
     text = visible(text)
     if len(text) > limit:
         # The cut word goes whole: redaction comes later, and would not know half a secret.

@@ -46,6 +46,8 @@ def parse_json(text: str) -> "Node":
         ) from None
     except RecursionError:
         raise too_deep from None
+    if text.count("{") + text.count("[") <= MAX_DEPTH:  # as in most events; saves the walk
+        return Node(value)
     level = [value]
     for _ in range(MAX_DEPTH + 1):
         containers = [item for item in level if isinstance(item, dict | list)]
@@ -60,7 +62,7 @@ def _integer(digits: str) -> int | str:
     return int(digits) if len(digits) < 100 else digits
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Node:
     """A JSON value. Asking it for something that it is not gives nothing, never an error."""
 
@@ -71,6 +73,15 @@ class Node:
 
     def __getitem__(self, key: str) -> "Node":
         return Node(self.value.get(key) if isinstance(self.value, dict) else None)
+
+    def name(self, *keys: str) -> str | None:
+        """The first of these fields that holds some text, trimmed."""
+        if isinstance(self.value, dict):
+            for key in keys:
+                value = self.value.get(key)
+                if type(value) in (str, int, float) and (text := str(value).strip()):
+                    return text
+        return None
 
     def items(self) -> list["Node"]:
         return [Node(item) for item in self.value] if isinstance(self.value, list) else []
@@ -95,6 +106,8 @@ class Node:
         return {"true": True, "false": False}.get(self.shown().lower())
 
     def count(self) -> int | None:
+        if type(self.value) is int:
+            return self.value if 0 <= self.value < 2**31 else None
         with suppress(ValueError):
             number = float(self.text() or "")
             if number.is_integer() and 0 <= number < 2**31:
@@ -115,6 +128,9 @@ class Node:
 
 
 def _written_time(text: str) -> datetime | None:
+    with suppress(ValueError):  # what SDKs send, and a hundred times quicker to read
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     # Read under two sets of assumptions: where they disagree, as on 01/02/2024, the text is unsure.
     first, second = (
         dateutil.parser.parse(text, default=default, dayfirst=dayfirst, tzinfos=_zone)

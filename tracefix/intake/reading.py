@@ -3,41 +3,38 @@
 import re
 
 from tracefix.errors import InputError
-from tracefix.intake import sentry
+from tracefix.intake import alerts, otlp, sentry, sentry_hooks
 from tracefix.intake.bounds import bounded
 from tracefix.intake.document import Node, decode, parse_json
-from tracefix.intake.traces import node, python
-from tracefix.intake.traces.lines import plain_lines
+from tracefix.intake.logs import events_in_log
+from tracefix.intake.traces.finding import find_traces
 from tracefix.models.event import ErrorEvent
 
-_LANGUAGES = (python.find, node.find)
+_ENVELOPES = (sentry_hooks.events_in, alerts.events_in, otlp.events_in)
 _FENCED = re.compile(r"\s*+```\w*+(.*)```\s*+", re.DOTALL)
 # A log may well open with `[2024-05-06]` or `[INFO]`.
 _OPENS_AS_JSON = re.compile(r"\s*+(?:\{|\[\s*+(?:[\[{\]]|\Z))")
 
 
 def read_errors(data: bytes) -> list[ErrorEvent]:
-    """Every error in a Sentry-shaped event or in printed text: at least one, not yet redacted."""
+    """Every error in the input, not yet redacted. None for good news, such as a resolved alert."""
     text = decode(data)
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1]
     if not text.strip():
         raise InputError("The input is empty; give a Sentry event as JSON or a stack trace.")
+    problem = InputError(
+        "No stack trace was found in the input; give a whole printed trace, or an event as JSON."
+    )
     if _OPENS_AS_JSON.match(text):
         try:
             document = parse_json(text)
-        except InputError:
-            # A log may also open with a line of JSON.
-            if traces := _read_traces(text):
-                return traces
-            raise
-        return [read_event(event) for event in document.items() or [document]]
-    if traces := _read_traces(text):
-        return traces
-    raise InputError(
-        "No stack trace was found in the input; "
-        "give a whole Python or Node trace, or a Sentry event as JSON."
-    )
+            return [event for one in document.items() or [document] for event in _events_in(one)]
+        except InputError as error:
+            problem = error  # unless it is a log, which may also open with a line of JSON
+    if events := events_in_log(text):
+        return events
+    raise problem
 
 
 def read_event(document: Node) -> ErrorEvent:
@@ -45,16 +42,22 @@ def read_event(document: Node) -> ErrorEvent:
     event = sentry.read(document)
     if not (event.type or event.message or event.frames):
         raise InputError(
-            "The JSON holds no exception and no message; give a Sentry event or a stack trace."
+            "The JSON holds no exception and no message; give a stack trace, or the event itself "
+            "and not a tracker's notice of it."
         )
-    # Loggers often send a formatted trace as the message.
-    if not event.frames and (traces := _read_traces(event.message)):
-        fields = ("type", "message", "frames", "causes")
-        event = event.model_copy(update={name: getattr(traces[-1], name) for name in fields})
-    return bounded(event)
+    return bounded(_with_printed_trace(event))
 
 
-def _read_traces(text: str) -> list[ErrorEvent]:
-    lines = plain_lines(text)
-    found = [trace for find in _LANGUAGES for trace in find(lines)]
-    return [bounded(event) for _, event in sorted(found, key=lambda trace: trace[0])]
+def _with_printed_trace(event: ErrorEvent) -> ErrorEvent:
+    """Loggers often send a formatted trace as the message."""
+    if event.frames or event.labels or not (traces := find_traces(event.message)):
+        return event
+    fields = ("type", "message", "frames", "causes")
+    return event.model_copy(update={name: getattr(traces[-1][1], name) for name in fields})
+
+
+def _events_in(document: Node) -> list[ErrorEvent]:
+    for unwrap in _ENVELOPES:
+        if (events := unwrap(document)) is not None:
+            return list(map(_with_printed_trace, events))
+    return [read_event(document)]

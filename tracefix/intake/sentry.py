@@ -6,19 +6,19 @@ from tracefix.intake.document import Node
 from tracefix.models.event import Breadcrumb, Cause, ErrorEvent, Frame
 
 _LEVELS = {"warn": "warning", "critical": "fatal"}
-_SERVICE_TAGS = ("service", "service.name", "service_name")
+SERVICE_TAGS = ("service", "service.name", "service_name")
 
 
 def read(document: Node) -> ErrorEvent:
-    event = _unwrap(document)
+    event = unwrap(document)
     exceptions = [
         exception
         for exception in _values(_section(event, "exception"))
-        if exception["type"].text() or exception["value"].text() or _frames(exception)
+        if exception.name("type", "value") or _frames(exception)
     ]
     *causes, surfaced = [_cause(exception) for exception in exceptions] or [Cause(type="")]
     tags = {key: value.shown() for key, value in event["tags"].pairs() if value.value is not None}
-    level = (_name(event["level"]) or tags.get("level") or "error").lower()
+    level = (event.name("level") or tags.get("level") or "error").lower()
     return ErrorEvent(
         type=surfaced.type,
         message=surfaced.message if surfaced.type else surfaced.message or _message(event),
@@ -28,18 +28,18 @@ def read(document: Node) -> ErrorEvent:
         tags=tags,
         level=_LEVELS.get(level, level),
         handled=exceptions[-1]["mechanism"]["handled"].flag() if exceptions else None,
-        platform=_name(event["platform"]),
-        environment=_name(event["environment"]) or tags.get("environment"),
+        platform=event.name("platform"),
+        environment=event.name("environment") or tags.get("environment"),
         release=_name(event["release"]["version"] or event["release"]) or tags.get("release"),
-        transaction=_name(event["transaction"]) or tags.get("transaction"),
+        transaction=event.name("transaction") or tags.get("transaction"),
         request=_request(_section(event, "request")),
         service=_service(event, tags),
-        event_id=_event_id(event),
+        event_id=event_id(event),
         occurred_at=(event["timestamp"] or event["datetime"] or event["dateCreated"]).time(),
     )
 
 
-def _unwrap(document: Node) -> Node:
+def unwrap(document: Node) -> Node:
     """The event inside Sentry's webhooks and inside the answer of Bugsink's API."""
     data = document["data"]
     for event in (document, data["error"], data["event"], document["event"], data):
@@ -61,7 +61,7 @@ def _name(field: Node) -> str | None:
     return (field.text() or "").strip() or None
 
 
-def _event_id(event: Node) -> str | None:
+def event_id(event: Node) -> str | None:
     # Bugsink writes the same id with and without dashes.
     identifier = _name(event["event_id"] or event["eventID"])
     return identifier and identifier.replace("-", "").lower()
@@ -70,7 +70,7 @@ def _event_id(event: Node) -> str | None:
 def _service(event: Node, tags: dict[str, str]) -> str | None:
     tagged = {key.lower(): value.strip() for key, value in tags.items()}
     from_opentelemetry = _name(event["contexts"]["otel"]["resource"]["service.name"])
-    return next(filter(None, map(tagged.get, _SERVICE_TAGS)), from_opentelemetry)
+    return next(filter(None, map(tagged.get, SERVICE_TAGS)), from_opentelemetry)
 
 
 def _message(event: Node) -> str:
@@ -83,7 +83,7 @@ def _message(event: Node) -> str:
 def _cause(exception: Node) -> Cause:
     value = exception["value"]
     return Cause(
-        type=_name(exception["type"]) or "",
+        type=exception.name("type") or "",
         message="" if value.value is None else value.shown(),
         frames=_frames(exception),
     )
@@ -101,19 +101,21 @@ def _frames(owner: Node) -> list[Frame]:
 
 
 def _frame(frame: Node) -> Frame | None:
-    path = _name(frame["abs_path"]) or _name(frame["absPath"]) or _name(frame["filename"])
-    function, module = _name(frame["function"]), _name(frame["module"])
+    path = frame.name("abs_path", "absPath", "filename")
+    function, module = frame.name("function"), frame.name("module")
     if not (path or function or module):
         return None
     line = (frame["lineno"] or frame["lineNo"]).count()
-    code = dict(frame["context"].pairs()).get(str(line), frame["context_line"])
+    code = frame.name("context_line") or _name(
+        dict(frame["context"].pairs()).get(str(line), Node())
+    )
     return Frame(
         path=path or "",
         function=function,
         module=module,
         line=line,
         column=(frame["colno"] or frame["colNo"]).count(),
-        code=_name(code),
+        code=code,
         locals={
             name: value.shown()
             for name, value in frame["vars"].pairs()
@@ -125,14 +127,14 @@ def _frame(frame: Node) -> Frame | None:
 
 def _breadcrumbs(section: Node) -> list[Breadcrumb]:
     return [
-        Breadcrumb(message=message, category=_name(crumb["category"]), level=_name(crumb["level"]))
+        Breadcrumb(message=message, category=crumb.name("category"), level=crumb.name("level"))
         for crumb in _values(section)
         if (message := crumb["message"].text() or (crumb["data"].shown() if crumb["data"] else ""))
     ]
 
 
 def _request(request: Node) -> str | None:
-    url = _name(request["url"])
+    url = request.name("url")
     if not url:
         return None
     query = request["query_string"] or request["query"]
@@ -141,4 +143,4 @@ def _request(request: Node) -> str | None:
     )
     if parameters and "?" not in url:
         url += "?" + parameters.removeprefix("?")
-    return " ".join(filter(None, [_name(request["method"]), url]))
+    return " ".join(filter(None, [request.name("method"), url]))

@@ -3,6 +3,7 @@
 from tracefix.config.service import StorageConfig
 from tracefix.ledger import database
 from tracefix.ledger.attempts import Attempts
+from tracefix.ledger.cursors import Cursors
 from tracefix.ledger.errors import Errors
 from tracefix.ledger.inbox import Inbox
 
@@ -12,6 +13,7 @@ class Ledger:
         self._engine = database.connect(config.ledger.get_secret_value() if config.ledger else None)
         self.errors = Errors(self._engine)
         self.inbox = Inbox(self._engine, self.errors)
+        self.cursors = Cursors(self._engine, self.inbox)
         self.attempts = Attempts(self._engine)
 
     def close(self) -> None:

@@ -1,6 +1,6 @@
 """The errors table: one row for each repository and fingerprint."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -8,11 +8,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from tracefix.ledger.database import insert
-from tracefix.ledger.tables import errors, now
+from tracefix.ledger.tables import Moment, errors, now
 from tracefix.models import Value
 from tracefix.models.error import Count, ErrorKey, Standing
 from tracefix.models.event import ErrorEvent
 
+FRESH = timedelta(minutes=1)
+"""A stored event is replaced no sooner, because redacting one costs more than all the rest."""
 QUIET = timedelta(seconds=5)
 """A crash loop is reported to its workflow this often, unless its count has doubled."""
 
@@ -23,12 +25,13 @@ class Sighting:
 
     key: ErrorKey
     source: str
-    event: ErrorEvent
+    event: Callable[[], ErrorEvent]
     count: Count
 
 
 class ErrorRecord(Value):
     key: ErrorKey
+    source: str
     title: str
     count: Count
     first_seen: datetime
@@ -51,32 +54,58 @@ class Errors:
 
     def add(self, connection: sa.Connection, sightings: Sequence[Sighting]) -> None:
         """Part of the inbox's transaction, so that an event is counted exactly once."""
-        if sightings:
-            connection.execute(self._upsert, [_row(s, s.count.occurrences) for s in sightings])
+        for sighting in sightings:
+            moment, count = now(), sighting.count
+            values: dict[str, object] = {
+                "r": sighting.key.repository,
+                "f": sighting.key.fingerprint,
+                "now": moment,
+            }
+            values |= {"all": count.occurrences, "live": count.in_production}
+            if not connection.execute(_COUNT, values | {"fresh": moment - FRESH}).rowcount:
+                connection.execute(self._upsert, _row(sighting, count.occurrences))
 
     def add_by_hand(self, sighting: Sighting) -> None:
         """An error that a person brought. No workflow is told, so nothing triages it."""
         with self._engine.begin() as connection:
             connection.execute(self._upsert, _row(sighting, unforwarded=0))
 
-    def news(self, limit: int) -> list[News]:
+    def raise_to(self, connection: sa.Connection, key: ErrorKey, total: int, is_live: bool) -> None:
+        """Count the occurrences that only the tracker saw."""
+        unseen = total - errors.c.occurrences
+        grown = ["occurrences", "unforwarded", *(["in_production"] if is_live else [])]
+        update = errors.update().where(_is(key), unseen > 0)
+        connection.execute(update.values({name: errors.c[name] + unseen for name in grown}))
+
+    def news(self, limit: int, new_a_minute: Mapping[str, int]) -> list[News]:
+        """The most frequent first. Past its source's rate, an error that is new has to wait."""
+        pending = sa.select(*_SUMMARY).where(errors.c.unforwarded > 0)
+        pending = pending.order_by(errors.c.unforwarded.desc())
         is_due = sa.or_(
-            errors.c.forwarded_at.is_(None),
-            errors.c.forwarded_at < now() - QUIET,
-            errors.c.unforwarded * 2 >= errors.c.occurrences,
+            errors.c.forwarded_at < now() - QUIET, errors.c.unforwarded * 2 >= errors.c.occurrences
         )
-        query = (
-            sa.select(*_SUMMARY)
-            .where(errors.c.unforwarded > 0, is_due)
-            .order_by(errors.c.unforwarded.desc())
-            .limit(limit)
-        )
+        known = pending.where(errors.c.admitted_at.is_not(None), is_due)
+        new = pending.where(errors.c.admitted_at.is_(None))
+        lately = sa.select(errors.c.source, sa.func.count()).group_by(errors.c.source)
+        lately = lately.where(errors.c.admitted_at > now() - timedelta(minutes=1))
         with self._engine.connect() as connection:
-            return [News(_key(row), _count(row)) for row in connection.execute(query)]
+            admitted = dict(connection.execute(lately).all())
+            queries = [
+                known.limit(limit),
+                new.where(errors.c.source.not_in(new_a_minute)).limit(limit),
+            ]
+            for source, rate in new_a_minute.items():
+                if (room := min(limit, rate - admitted.get(source, 0))) > 0:
+                    queries.append(new.where(errors.c.source == source).limit(room))
+            return [News(_key(row), _count(row)) for q in queries for row in connection.execute(q)]
 
     def mark_forwarded(self, news: News) -> None:
-        arrived_since = errors.c.occurrences - news.count.occurrences
-        self._update(news.key, unforwarded=arrived_since, forwarded_at=now())
+        self._update(
+            news.key,
+            unforwarded=errors.c.occurrences - news.count.occurrences,
+            admitted_at=sa.func.coalesce(errors.c.admitted_at, sa.literal(now(), Moment)),
+            forwarded_at=now(),
+        )
 
     def set_standing(self, key: ErrorKey, standing: Standing) -> None:
         self._update(key, state=standing.state, standing=standing.model_dump_json())
@@ -86,7 +115,7 @@ class Errors:
             return _record(connection.execute(sa.select(*_SUMMARY).where(_is(key))).one())
 
     def event(self, key: ErrorKey) -> ErrorEvent:
-        """The latest event, from production if there has been one."""
+        """A recent event, from production if there has been one."""
         with self._engine.connect() as connection:
             stored = connection.execute(sa.select(errors.c.event).where(_is(key))).scalar_one()
         return ErrorEvent.model_validate_json(stored)
@@ -102,7 +131,20 @@ class Errors:
 
 
 _SUMMARY = [column for column in errors.c if column is not errors.c.event]
-_FRESH = Standing()
+_NEW = Standing()
+_COUNT = (
+    errors.update()
+    .where(errors.c.repository == sa.bindparam("r"), errors.c.fingerprint == sa.bindparam("f"))
+    .where(errors.c.sampled_at > sa.bindparam("fresh"))
+    .where(sa.or_(errors.c.in_production > 0, sa.bindparam("live") == 0))
+    .values(
+        occurrences=errors.c.occurrences + sa.bindparam("all"),
+        in_production=errors.c.in_production + sa.bindparam("live"),
+        unforwarded=errors.c.unforwarded + sa.bindparam("all"),
+        last_seen=sa.bindparam("now"),
+    )
+)
+"""Only counts, if the stored event is recent and these occurrences have no better one."""
 
 
 def _upsert(engine: sa.Engine) -> sa.Insert:
@@ -116,22 +158,24 @@ def _upsert(engine: sa.Engine) -> sa.Insert:
     }
     return statement.on_conflict_do_update(
         index_elements=list(errors.primary_key),
-        set_={**sums, **samples, "last_seen": new.last_seen},
+        set_={**sums, **samples, "last_seen": new.last_seen, "sampled_at": new.sampled_at},
     )
 
 
 def _row(sighting: Sighting, unforwarded: int) -> dict[str, object]:
+    event = sighting.event()
     return {
         **dict(sighting.key),
         **dict(sighting.count),
         "source": sighting.source,
-        "title": sighting.event.title,
-        "event": sighting.event.model_dump_json(),
+        "title": event.title,
+        "event": event.model_dump_json(),
+        "sampled_at": now(),
         "unforwarded": unforwarded,
         "first_seen": now(),
         "last_seen": now(),
-        "state": _FRESH.state,
-        "standing": _FRESH.model_dump_json(),
+        "state": _NEW.state,
+        "standing": _NEW.model_dump_json(),
     }
 
 
@@ -150,6 +194,7 @@ def _count(row: Any) -> Count:
 def _record(row: Any) -> ErrorRecord:
     return ErrorRecord(
         key=_key(row),
+        source=row.source,
         title=row.title,
         count=_count(row),
         first_seen=row.first_seen,

@@ -5,18 +5,20 @@ which a redelivery is known. So a crash loop stores one event, not thousands.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from datetime import datetime
 from enum import StrEnum
 
 import sqlalchemy as sa
 
 from tracefix.ledger.database import insert
+from tracefix.ledger.entries import Entry, Lead, Occurrence, Unusable
 from tracefix.ledger.errors import Errors, Sighting
-from tracefix.ledger.tables import inbox, now
+from tracefix.ledger.tables import errors, inbox, now
 from tracefix.models import Value
 from tracefix.models.error import Count, ErrorKey
-from tracefix.models.event import ErrorEvent, TrackerIssue
+
+PRUNED_AT_ONCE = 20_000
 
 
 class EntryState(StrEnum):
@@ -25,33 +27,12 @@ class EntryState(StrEnum):
     SET_ASIDE = "set_aside"
 
 
-@dataclass(frozen=True)
-class Occurrence:
+class SetAside(Value):
     source: str
     key: str
-    error: ErrorKey
-    in_production: bool
-    redacted: Callable[[], ErrorEvent]
-    """Put off, because only one event for each error in a batch is stored."""
-
-
-class Lead(Value):
-    """A tracker's issue whose event has yet to be fetched."""
-
-    source: str
-    key: str
-    issue: TrackerIssue
-
-
-@dataclass(frozen=True)
-class Unreadable:
-    source: str
-    key: str
-    body: str
+    received_at: datetime
     problem: str
-
-
-Entry = Occurrence | Lead | Unreadable
+    payload: str
 
 
 class Inbox:
@@ -62,12 +43,28 @@ class Inbox:
         )
 
     def accept(self, entries: Sequence[Entry]) -> None:
+        with self._engine.begin() as connection:
+            self.add(connection, entries)
+
+    def add(self, connection: sa.Connection, entries: Sequence[Entry]) -> None:
         unique = {(entry.source, entry.key): entry for entry in entries}
         if not unique:
             return
-        with self._engine.begin() as connection:
-            fresh = connection.execute(self._insert, [_row(entry) for entry in unique.values()])
-            self._errors.add(connection, _sightings([unique[source, key] for source, key in fresh]))
+        fresh = connection.execute(self._insert, [_row(entry) for entry in unique.values()])
+        new = {(source, key) for source, key in fresh}
+        self._errors.add(connection, _sightings([e for key, e in unique.items() if key in new]))
+        for entry in entries:
+            if isinstance(entry, Occurrence) and entry.known_total:
+                self._errors.raise_to(
+                    connection, entry.error, entry.known_total, entry.in_production
+                )
+
+    def size(self) -> int:
+        """How much waits for Temporal. All occurrences of one error take one place."""
+        leads = sa.select(sa.func.count()).where(inbox.c.state == EntryState.WAITING)
+        news = sa.select(sa.func.count()).where(errors.c.unforwarded > 0)
+        with self._engine.connect() as connection:
+            return sum(connection.execute(query).scalar_one() for query in (leads, news))
 
     def leads(self, limit: int) -> list[Lead]:
         waiting = sa.select(inbox.c.payload).where(inbox.c.state == EntryState.WAITING)
@@ -76,15 +73,45 @@ class Inbox:
             return [Lead.model_validate_json(payload) for payload in payloads]
 
     def mark_forwarded(self, lead: Lead) -> None:
-        self._update(lead, inbox.c.state == EntryState.WAITING, state=EntryState.DONE)
+        self._update(_is(lead), inbox.c.state == EntryState.WAITING, state=EntryState.DONE)
 
     def set_aside(self, lead: Lead, problem: str) -> None:
-        self._update(lead, state=EntryState.SET_ASIDE, problem=problem)
+        self._update(_is(lead), state=EntryState.SET_ASIDE, problem=problem)
 
-    def _update(self, lead: Lead, *only_if: sa.ColumnElement[bool], **values: object) -> None:
-        update = inbox.update().where(inbox.c.source == lead.source, inbox.c.key == lead.key)
+    def aside(self, limit: int | None = None) -> list[SetAside]:
+        """Latest first."""
+        query = inbox.select().where(inbox.c.state == EntryState.SET_ASIDE)
+        with self._engine.connect() as connection:
+            rows = connection.execute(query.order_by(inbox.c.received_at.desc()).limit(limit))
+            return [SetAside(**row) for row in rows.mappings()]
+
+    def replace(self, aside: SetAside, entries: Sequence[Entry]) -> None:
         with self._engine.begin() as connection:
-            connection.execute(update.where(*only_if).values(values))
+            connection.execute(inbox.delete().where(_is(aside)))
+            self.add(connection, entries)
+
+    def prune(self, state: EntryState, before: datetime, keep: int) -> int:
+        """Delete some of the entries that are too old or too many. 0 once none is left."""
+        in_state = inbox.c.state == state
+        newest_first = (
+            sa.select(inbox.c.received_at).where(in_state).order_by(sa.desc("received_at"))
+        )
+        # Apart from the deletion, so that this long read holds up no webhook.
+        with self._engine.connect() as connection:
+            overflow = connection.scalar(newest_first.offset(keep).limit(1))
+        old = inbox.c.received_at <= max(before, overflow or before)
+        doomed = sa.select(*inbox.primary_key).where(in_state, old).limit(PRUNED_AT_ONCE)
+        with self._engine.begin() as connection:
+            deletion = inbox.delete().where(sa.tuple_(*inbox.primary_key).in_(doomed))
+            return connection.execute(deletion).rowcount
+
+    def _update(self, *where: sa.ColumnElement[bool], **values: object) -> None:
+        with self._engine.begin() as connection:
+            connection.execute(inbox.update().where(*where).values(values))
+
+
+def _is(entry: Lead | SetAside) -> sa.ColumnElement[bool]:
+    return sa.and_(inbox.c.source == entry.source, inbox.c.key == entry.key)
 
 
 def _row(entry: Entry) -> dict[str, object]:
@@ -93,8 +120,8 @@ def _row(entry: Entry) -> dict[str, object]:
             state, payload, problem = EntryState.DONE, None, None
         case Lead():
             state, payload, problem = EntryState.WAITING, entry.model_dump_json(), None
-        case Unreadable():
-            state, payload, problem = EntryState.SET_ASIDE, entry.body, entry.problem
+        case Unusable():
+            state, payload, problem = EntryState.SET_ASIDE, entry.payload, entry.problem
     identity = {"source": entry.source, "key": entry.key, "received_at": now()}
     return identity | {"state": state, "payload": payload, "problem": problem}
 
@@ -110,5 +137,5 @@ def _sightings(entries: Sequence[Entry]) -> list[Sighting]:
         live = [occurrence for occurrence in group if occurrence.in_production]
         sample = (live or group)[-1]
         count = Count(occurrences=len(group), in_production=len(live))
-        sightings.append(Sighting(key, sample.source, sample.redacted(), count))
+        sightings.append(Sighting(key, sample.source, sample.redacted, count))
     return sightings

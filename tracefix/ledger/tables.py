@@ -44,14 +44,17 @@ errors = sa.Table(
     sa.Column("source", sa.Text, nullable=False),
     sa.Column("title", sa.Text, nullable=False),
     sa.Column("event", sa.Text, nullable=False),
+    sa.Column("sampled_at", Moment, nullable=False),
     sa.Column("occurrences", sa.BigInteger, nullable=False),
     sa.Column("in_production", sa.BigInteger, nullable=False),
     sa.Column("unforwarded", sa.BigInteger, nullable=False, index=True),
+    sa.Column("admitted_at", Moment),
     sa.Column("forwarded_at", Moment),
     sa.Column("first_seen", Moment, nullable=False),
     sa.Column("last_seen", Moment, nullable=False, index=True),
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("standing", sa.Text, nullable=False),
+    sa.Index("errors_by_admission", "admitted_at", "source"),
 )
 
 attempts = sa.Table(
@@ -68,4 +71,15 @@ attempts = sa.Table(
     sa.Column("outcome", sa.Text),
     sa.Column("ending", sa.Text),
     sa.Index("attempts_by_error", "repository", "fingerprint", "number"),
+)
+
+cursors = sa.Table(
+    "cursors",
+    metadata,
+    sa.Column("source", sa.Text, primary_key=True),
+    sa.Column("since", Moment, nullable=False),
+    sa.Column("position", sa.Text),
+    sa.Column("version", sa.BigInteger, nullable=False),
+    sa.Column("polled_at", Moment),
+    sa.Column("problem", sa.Text),
 )

@@ -42,6 +42,7 @@ class State(StrEnum):
     FILTERED = "filtered"
     IGNORED = "ignored"
     MONITORING = "monitoring"
+    HELD = "held"
     FIXING = "fixing"
     PROPOSED = "proposed"
     PR_OPENED = "pr_opened"

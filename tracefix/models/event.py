@@ -39,6 +39,9 @@ class TrackerIssue(Value):
     source: str
     id: str
     url: str | None = None
+    project: str | None = None
+    count: int | None = None
+    """How often the tracker has seen it."""
 
 
 class ErrorEvent(Value):
@@ -59,7 +62,12 @@ class ErrorEvent(Value):
     transaction: str | None = None
     request: str | None = None
     """Method and URL of the request that failed."""
+    project: str | None = None
+    service: str | None = None
+    labels: dict[str, str] = {}
+    """What identifies an alert. Empty for anything else."""
     event_id: str | None = None
+    """Unique within its source, and the same when the event is sent again."""
     occurred_at: datetime | None = None
     issue: TrackerIssue | None = None
     repository: str | None = None
@@ -69,6 +77,10 @@ class ErrorEvent(Value):
     def title(self) -> str:
         first_line = self.message.strip().partition("\n")[0]
         return ": ".join(filter(None, [self.type, first_line]))[:200]
+
+    @property
+    def has_trace(self) -> bool:
+        return bool(self.frames) or any(cause.frames for cause in self.causes)
 
     @property
     def affected_files(self) -> list[str]:

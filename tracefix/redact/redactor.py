@@ -19,16 +19,26 @@ class Redactor:
         """Also removes what its surroundings give away as a secret."""
         return names.mask_bare(self._quoted(text))
 
+    def headline(self, event: ErrorEvent) -> ErrorEvent:
+        """Only the texts that a fingerprint reads, which is far quicker. Not for storing."""
+        causes = [c.model_copy(update={"message": self.text(c.message)}) for c in event.causes]
+        texts = {"message": self.text(event.message), "labels": self._table(event.labels)}
+        return event.model_copy(update=texts | {"causes": causes})
+
     def event(self, event: ErrorEvent) -> ErrorEvent:
         texts = ("type", "message", "level", "platform", "environment", "release", "transaction")
         issue = event.issue
         return event.model_copy(
-            update={name: self._optional(getattr(event, name)) for name in (*texts, "request")}
+            update={
+                name: self._optional(getattr(event, name))
+                for name in (*texts, "request", "project", "service")
+            }
             | {
                 "frames": [self._frame(frame) for frame in event.frames],
                 "causes": [self._cause(cause) for cause in event.causes],
                 "breadcrumbs": [self._breadcrumb(crumb) for crumb in event.breadcrumbs],
                 "tags": self._table(event.tags),
+                "labels": self._table(event.labels),
                 "event_id": event.event_id and self.source(event.event_id),
                 "issue": issue and issue.model_copy(update={"url": self._optional(issue.url)}),
             }

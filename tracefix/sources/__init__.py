@@ -1,10 +1,18 @@
-"""Where errors come from: one module a kind of sender."""
+"""Where errors come from: one module a kind of sender.
 
-from collections.abc import Mapping
+A source is whichever of `Receiver`, `Poller` and `Tracker` it can be. Its events are not yet
+routed or redacted.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from datetime import datetime
+from typing import Protocol, runtime_checkable
 
 from tracefix.models.event import ErrorEvent, TrackerIssue
+
+Finding = ErrorEvent | TrackerIssue
+"""An error, or an issue whose event has to be fetched."""
 
 
 @dataclass(frozen=True)
@@ -15,19 +23,42 @@ class Delivery:
     headers: Mapping[str, str] = field(repr=False)
     """With names in lower case."""
     url_secret: str | None = field(default=None, repr=False)
+    signal: str | None = None
+    """Which of OTLP's routes it came by: `logs` or `traces`."""
+
+
+@dataclass(frozen=True)
+class Haul:
+    """What one poll found. It is committed together with its cursor."""
+
+    found: Sequence[Finding]
+    cursor: str
+    has_more: bool = False
 
 
 class Source(Protocol):
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class Receiver(Protocol):
     def is_authentic(self, delivery: Delivery) -> bool:
         """Whether the delivery proves its origin, compared in constant time."""
 
-    def read(self, delivery: Delivery) -> list[ErrorEvent | TrackerIssue]:
-        """The errors in a delivery, or the issues whose events must be fetched. Does no I/O.
+    def read(self, delivery: Delivery) -> Sequence[Finding]:
+        """Does no I/O. Empty for a test delivery; raises InputError for an unreadable one."""
 
-        Empty for a test delivery; raises InputError for an unreadable one.
-        """
 
+@runtime_checkable
+class Poller(Protocol):
+    def poll(self, cursor: str | None, since: datetime) -> Haul:
+        """One bounded page of what is new. With no cursor yet, that is what came after `since`."""
+
+
+@runtime_checkable
+class Tracker(Protocol):
     def fetch(self, issue: TrackerIssue) -> ErrorEvent:
         """The issue's latest event; raises TransientError while there is none."""
 
-    def close(self) -> None: ...
+    def mute(self, issue: TrackerIssue, reason: str) -> None:
+        """Archive the issue, and note why on it. One that is already archived is left so."""

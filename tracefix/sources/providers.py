@@ -1,14 +1,29 @@
 """The one place that knows every kind of source."""
 
-from tracefix.config.sources import BugsinkSource, GenericSource, SourceConfig
+from tracefix.config import sources as kinds
 from tracefix.sources import Source
+from tracefix.sources.alerts import Alerts
 from tracefix.sources.bugsink import Bugsink
 from tracefix.sources.generic import Generic
+from tracefix.sources.glitchtip import GlitchTip
+from tracefix.sources.logs import open_log
+from tracefix.sources.otlp import Otlp
+from tracefix.sources.sentry import Sentry
 
 
-def open_source(name: str, config: SourceConfig) -> Source:
+def open_source(name: str, config: kinds.SourceConfig) -> Source:
     match config:
-        case GenericSource():
-            return Generic(name, config)
-        case BugsinkSource():
+        case kinds.GenericSource():
+            return Generic(config)
+        case kinds.SentrySource():
+            return Sentry(name, config)
+        case kinds.BugsinkSource():
             return Bugsink(name, config)
+        case kinds.GlitchTipSource():
+            return GlitchTip(name, config)
+        case kinds.AlertSource():
+            return Alerts(config)
+        case kinds.OtlpSource():
+            return Otlp(config)
+        case kinds.LogSource():
+            return open_log(name, config)

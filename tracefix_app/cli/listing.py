@@ -1,21 +1,14 @@
 """Commands that read the ledger. They work while nothing else runs."""
 
-from contextlib import closing
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from tracefix.errors import InputError
 from tracefix_app.cli import options, terminal
-from tracefix_app.cli.options import AsJson, ConfigFile
-
-if TYPE_CHECKING:
-    from tracefix.ledger import Ledger
+from tracefix_app.cli.options import AsJson, ConfigFile, Limit
 
 app = typer.Typer()
-
-Limit = Annotated[int | None, typer.Option(min=1, help="Show only the latest so many.")]
 
 
 @app.command()
@@ -23,7 +16,7 @@ def errors(config: ConfigFile = None, limit: Limit = None, as_json: AsJson = Fal
     """List the errors seen, and where each stands."""
     from tracefix_app import views
 
-    with _ledger(config) as ledger:
+    with options.open_ledger(config) as ledger:
         found = [views.error(record) for record in ledger.errors.latest(limit)]
     if as_json:
         terminal.print_json({"errors": found})
@@ -39,7 +32,7 @@ def attempts(config: ConfigFile = None, limit: Limit = None, as_json: AsJson = F
     """List the attempts, running and ended."""
     from tracefix_app import views
 
-    with _ledger(config) as ledger:
+    with options.open_ledger(config) as ledger:
         found = [views.attempt(record) for record in ledger.attempts.latest(limit)]
     if as_json:
         terminal.print_json({"attempts": found})
@@ -61,7 +54,7 @@ def show(
     from tracefix.blobs import FolderBlobs
     from tracefix_app import views
 
-    with _ledger(config) as ledger:
+    with options.open_ledger(config) as ledger:
         exact = ledger.attempts.get(attempt)
         found = [exact] if exact else ledger.attempts.matching(attempt, limit=5)
     if not found:
@@ -71,11 +64,3 @@ def show(
         raise InputError(f"Several attempts match {attempt}; choose one of {ids}.")
     document = views.attempt_in_full(found[0], FolderBlobs(places.home() / "blobs"))
     (terminal.print_json if as_json else terminal.print_attempt)(document)
-
-
-def _ledger(path: Path | None) -> closing["Ledger"]:
-    from tracefix.ledger import Ledger
-
-    if path is None and options.DEFAULT_CONFIG.exists():
-        path = options.DEFAULT_CONFIG
-    return closing(Ledger(options.optional_config(path, "storage").storage))

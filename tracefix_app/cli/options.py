@@ -1,6 +1,7 @@
 """Arguments that several commands share, and how they are read."""
 
 import sys
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,7 @@ from tracefix.errors import InputError
 
 if TYPE_CHECKING:
     from tracefix.config.service import Config
+    from tracefix.ledger import Ledger
     from tracefix.models.event import ErrorEvent
 
 DEFAULT_CONFIG = Path("tracefix.toml")
@@ -18,6 +20,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Default: ./tracefix.toml.")
 ]
+Limit = Annotated[int | None, typer.Option(min=1, help="Show only the latest so many.")]
 ErrorFile = Annotated[
     str, typer.Argument(metavar="FILE", help="An event or a printed trace; - is standard input.")
 ]
@@ -47,3 +50,11 @@ def optional_config(path: Path | None, *tables: str) -> "Config":
     from tracefix.config.service import Config, load
 
     return load(path, *tables) if path else Config()
+
+
+def open_ledger(path: Path | None) -> closing["Ledger"]:
+    from tracefix.ledger import Ledger
+
+    if path is None and DEFAULT_CONFIG.exists():
+        path = DEFAULT_CONFIG
+    return closing(Ledger(optional_config(path, "storage").storage))

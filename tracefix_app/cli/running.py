@@ -53,8 +53,9 @@ def _run(job: Callable[["Config"], Coroutine[Any, Any, None]], path: Path | None
     import asyncio
 
     from tracefix.redact import Redactor
+    from tracefix_app import logs
     from tracefix_app.service import until_stopped
 
     config = options.required_config(path)
-    terminal.start_logging(Redactor(config.secrets()).text)
+    logs.start(Redactor(config.secrets()).text, as_json=not terminal.progress.is_terminal)
     asyncio.run(until_stopped(job(config)))

@@ -38,14 +38,14 @@ def fix(
     import asyncio
 
     import worker
-    from tracefix_app import local_fix, views
+    from tracefix_app import local_fix, logs, views
 
     signal.signal(signal.SIGINT, _interrupt)
     with (
-        terminal.busy(f"Fixing {event.type or 'the error'}"),
+        terminal.progress.status("Fixing"),
         worker.open_clients(local_fix.configured_for(repo, settings)) as clients,
     ):
-        terminal.start_logging(clients.redactor.text)
+        logs.start(clients.redactor.text)
         attempt = local_fix.choose_attempt(clients, event, again=again)
         asyncio.run(local_fix.see_through(clients, attempt))
         record = clients.ledger.attempts.get(attempt.id)
@@ -81,10 +81,12 @@ def inspect(
             mapped = map_frames(event, tree.entries)
             shown = redactor.source(evidence.gather(mapped, tree))
             error.update(views.event(mapped), evidence=shown)
-        document["evidence"] = errors[0]["evidence"]
+        document["evidence"] = errors[0]["evidence"] if errors else ""
     if as_json:
         terminal.print_json(document)
         return
+    if not errors:
+        terminal.say("It reports no error, so it would start nothing.")
     for error, event in zip(errors, events, strict=True):
         terminal.say(f"{error['fingerprint']}  {error['title']}\n", "bold")
         terminal.say(error.get("evidence") or evidence.describe_error(event, with_locals=True))
@@ -95,8 +97,10 @@ def _the_error(events: list["ErrorEvent"], file: str) -> "ErrorEvent":
     from tracefix.intake.fingerprint import fingerprint
 
     distinct = {fingerprint(event): event for event in events}
+    if not events:
+        raise InputError(f"{file} reports no error, so there is nothing to fix.")
     if len(distinct) > 1:
-        types = ", ".join(event.type for event in list(distinct.values())[:5])
+        types = ", ".join(event.title[:40] for event in list(distinct.values())[:5])
         raise InputError(f"{file} holds {len(distinct)} errors ({types}); keep only one in it.")
     return events[-1]
 

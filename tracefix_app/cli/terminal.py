@@ -1,10 +1,8 @@
 """What people see: results on standard output, progress on standard error."""
 
 import json
-import logging
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -63,27 +61,3 @@ def print_attempt(attempt: "Document") -> None:
     say(
         f"{'outcome':>12}  {attempt['outcome'] or 'running: ' + attempt['stage']}", f"bold {colour}"
     )
-
-
-class _Lines(logging.Handler):
-    def __init__(self, redact: Callable[[str], str], layout: str) -> None:
-        super().__init__()
-        self._redact = redact
-        self.setFormatter(logging.Formatter(layout, "%H:%M:%S"))
-
-    def emit(self, record: logging.LogRecord) -> None:
-        style = "yellow" if record.levelno >= logging.WARNING else ""
-        progress.print(plain(self._redact(self.format(record)), style), soft_wrap=True)
-
-
-def start_logging(redact: Callable[[str], str]) -> None:
-    logging.basicConfig(handlers=[_Lines(redact, "%(asctime)s %(message)s")], force=True)
-    logging.getLogger("tracefix").setLevel(logging.INFO)
-    # A failed activity has already said why in one line; the SDK would add a stack trace.
-    logging.getLogger("temporalio").setLevel(logging.ERROR)
-
-
-@contextmanager
-def busy(what: str) -> Iterator[None]:
-    with progress.status(what):
-        yield

@@ -16,7 +16,7 @@ from activities.clients import Clients
 from tracefix.config.service import Config
 from tracefix.git import IDENTITY, Repository
 from tracefix.models.error import State
-from tracefix_app import service, views
+from tracefix_app import logs, service, views
 from tracefix_app.cli import terminal
 from tracefix_app.demo import shop
 
@@ -43,7 +43,7 @@ def take_tour(*, live: bool) -> bool:
             }
         )
         clients = stack.enter_context(worker.open_clients(config))
-        terminal.start_logging(clients.redactor.text)
+        logs.start(clients.redactor.text)
         asyncio.run(service.until_stopped(_show(clients, app, secret)))
         return any(e.standing.state is State.PR_OPENED for e in clients.ledger.errors.latest())
 
@@ -59,7 +59,7 @@ async def _show(clients: Clients, app: Path, secret: str) -> None:
         terminal.say(f"\n$ python -m shop\n{trace}", "red")
         headers = {"Authorization": f"Bearer {secret}"}
         (await http.post(f"{url}/webhooks/app", content=trace, headers=headers)).raise_for_status()
-        with terminal.busy("tracefix is working"):
+        with terminal.progress.status("tracefix is working"):
             while clients.ledger.errors.latest()[0].standing.state in (State.NEW, State.FIXING):
                 await asyncio.sleep(0.2)
         for record in clients.ledger.attempts.latest():

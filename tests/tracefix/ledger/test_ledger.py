@@ -1,11 +1,15 @@
 from contextlib import closing
+from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 from alembic import command
 
 from tracefix.config.service import StorageConfig
 from tracefix.ledger import Ledger, database
-from tracefix.ledger.inbox import Occurrence
+from tracefix.ledger.entries import Occurrence
+from tracefix.ledger.inbox import EntryState
+from tracefix.ledger.tables import now
 from tracefix.models.error import Count, ErrorKey
 from tracefix.models.event import ErrorEvent
 
@@ -40,11 +44,59 @@ def test_the_stored_event_is_the_latest_from_production(ledger):
 
 def test_what_arrives_during_forwarding_is_still_news(ledger):
     ledger.inbox.accept([seen("a")])
-    (news,) = ledger.errors.news(10)
+    (news,) = ledger.errors.news(10, {})
     ledger.inbox.accept([seen("b")])
     ledger.errors.mark_forwarded(news)
 
-    (news,) = ledger.errors.news(10)
+    (news,) = ledger.errors.news(10, {})
     assert news.count.occurrences == 2
     ledger.errors.mark_forwarded(news)
-    assert ledger.errors.news(10) == []
+    assert ledger.errors.news(10, {}) == []
+
+
+def test_a_tracker_s_own_total_raises_the_count_and_never_lowers_it(ledger):
+    for total in (40, 40, 7):
+        ledger.inbox.accept([replace(seen("a"), known_total=total)])
+    assert ledger.errors.get(KEY).count == Count(occurrences=40, in_production=40)
+
+
+def test_past_a_source_s_rate_only_its_new_errors_wait(ledger):
+    def error(source, name):
+        return replace(
+            seen(name), source=source, error=KEY.model_copy(update={"fingerprint": name})
+        )
+
+    def forward():
+        news = ledger.errors.news(10, {"noisy": 2, "calm": 2})
+        for one in news:
+            ledger.errors.mark_forwarded(one)
+        return sorted(one.key.fingerprint for one in news)
+
+    ledger.inbox.accept([error("noisy", "a"), error("noisy", "b")])
+    assert forward() == ["a", "b"]
+    ledger.inbox.accept([error("noisy", "c"), replace(error("noisy", "a"), key="again")])
+    ledger.inbox.accept([error("calm", "d")])
+    assert forward() == ["a", "d"]
+    assert ledger.inbox.size() == 1
+
+
+def test_pruning_drops_the_oldest_receipts_and_keeps_the_counts(ledger):
+    for name in "abc":
+        ledger.inbox.accept([seen(name)])
+    yesterday = now() - timedelta(days=1)
+
+    assert ledger.inbox.prune(EntryState.DONE, yesterday, keep=3) == 0
+    assert ledger.inbox.prune(EntryState.DONE, yesterday, keep=2) == 1
+    assert ledger.inbox.prune(EntryState.SET_ASIDE, now(), keep=0) == 0
+    assert ledger.inbox.prune(EntryState.DONE, now(), keep=9) == 2
+    assert ledger.errors.get(KEY).count.occurrences == 3
+
+
+def test_a_poll_that_a_rewind_overtook_changes_nothing(ledger):
+    before = ledger.cursors.of("log")
+    ledger.cursors.rewind("log", now() - timedelta(days=30))
+    ledger.cursors.advance(before, "page 2", [seen("a")])
+    assert (ledger.cursors.of("log").position, ledger.errors.latest()) == (None, [])
+
+    ledger.cursors.advance(ledger.cursors.of("log"), "page 2", [seen("a")])
+    assert (ledger.cursors.of("log").position, len(ledger.errors.latest())) == ("page 2", 1)

@@ -27,12 +27,3 @@ def test_only_the_bearer_secret_is_proof(header, authentic):
 
 def test_a_secret_in_the_url_is_no_proof():
     assert not SOURCE.is_authentic(Delivery(b"", {}, "s3cret-value"))
-
-
-def test_events_get_the_repository_and_the_default_environment():
-    body = b'[{"message": "a"}, {"message": "b", "environment": "staging"}]'
-    events = SOURCE.read(Delivery(body, {}, None))
-    assert [(e.repository, e.environment) for e in events] == [
-        ("shop", "live"),
-        ("shop", "staging"),
-    ]

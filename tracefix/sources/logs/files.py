@@ -14,7 +14,10 @@ from tracefix.sources.logs.scanning import PAGE, QUIET_SECONDS, Position, Scanne
 class _Cursor(Value):
     marks: list[Mark] = []
     generation: int = 0
-    """Tells what a file holds now from what it held before it was emptied."""
+    """Tells what a file holds now from what it held before it was emptied.
+
+    Files that are there at the start get 1, as in a backlog import, so their events keep their ids.
+    """
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,9 @@ class LogFiles:
     def poll(self, cursor: str | None, since: datetime) -> Haul:
         files = list_files(self.pattern)
         if cursor is None and not is_backlog(since):
-            return Haul([], _Cursor(marks=list(map(_at_end, files))).model_dump_json())
+            return Haul(
+                [], _Cursor(marks=list(map(_at_end, files)), generation=1).model_dump_json()
+            )
         before = _Cursor.model_validate_json(cursor or "{}")
         if not files:  # the marks are kept, since a volume that is away comes back
             return Haul([], before.model_dump_json())
@@ -65,7 +70,7 @@ def _at_start(file: File, generation: int) -> Mark:
 
 def _at_end(file: File) -> Mark:
     end = 0 if file.is_compressed else file.size  # an archive does not grow
-    return _moved(_at_start(file, 0), file, Position(offset=end, floor=end), is_finished=True)
+    return _moved(_at_start(file, 1), file, Position(offset=end, floor=end), is_finished=True)
 
 
 def _moved(mark: Mark, file: File, position: Position, is_finished: bool) -> Mark:

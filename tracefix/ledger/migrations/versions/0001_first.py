@@ -25,15 +25,27 @@ def upgrade() -> None:
     op.create_index("attempts_by_error", "attempts", ["repository", "fingerprint", "number"])
     op.create_index(op.f("ix_attempts_started_at"), "attempts", ["started_at"])
     op.create_table(
+        "cursors",
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("since", sa.DateTime(), nullable=False),
+        sa.Column("position", sa.Text(), nullable=True),
+        sa.Column("version", sa.BigInteger(), nullable=False),
+        sa.Column("polled_at", sa.DateTime(), nullable=True),
+        sa.Column("problem", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("source"),
+    )
+    op.create_table(
         "errors",
         sa.Column("repository", sa.Text(), nullable=False),
         sa.Column("fingerprint", sa.Text(), nullable=False),
         sa.Column("source", sa.Text(), nullable=False),
         sa.Column("title", sa.Text(), nullable=False),
         sa.Column("event", sa.Text(), nullable=False),
+        sa.Column("sampled_at", sa.DateTime(), nullable=False),
         sa.Column("occurrences", sa.BigInteger(), nullable=False),
         sa.Column("in_production", sa.BigInteger(), nullable=False),
         sa.Column("unforwarded", sa.BigInteger(), nullable=False),
+        sa.Column("admitted_at", sa.DateTime(), nullable=True),
         sa.Column("forwarded_at", sa.DateTime(), nullable=True),
         sa.Column("first_seen", sa.DateTime(), nullable=False),
         sa.Column("last_seen", sa.DateTime(), nullable=False),
@@ -41,6 +53,7 @@ def upgrade() -> None:
         sa.Column("standing", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("repository", "fingerprint"),
     )
+    op.create_index("errors_by_admission", "errors", ["admitted_at", "source"])
     op.create_index(op.f("ix_errors_last_seen"), "errors", ["last_seen"])
     op.create_index(op.f("ix_errors_unforwarded"), "errors", ["unforwarded"])
     op.create_table(

@@ -1,0 +1,42 @@
+"""What the inbox accepts. A source's entries with the same key are one entry."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tracefix.models import Value
+from tracefix.models.error import ErrorKey
+from tracefix.models.event import ErrorEvent, TrackerIssue
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    source: str
+    key: str
+    error: ErrorKey
+    in_production: bool
+    redacted: Callable[[], ErrorEvent]
+    """Put off, because few of a crash loop's events are stored."""
+    known_total: int | None = None
+    """Trackers tell of only some of an issue's events, but do say how many there were."""
+
+
+class Lead(Value):
+    """A tracker's issue whose event has yet to be fetched."""
+
+    source: str
+    key: str
+    issue: TrackerIssue
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """Kept, redacted, so that a person can see what went wrong."""
+
+    source: str
+    key: str
+    payload: str
+    problem: str
+    is_senders_fault: bool = False
+
+
+Entry = Occurrence | Lead | Unusable

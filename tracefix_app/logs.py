@@ -1,0 +1,47 @@
+"""The log: lines for a person at a terminal, and JSON lines for anything else."""
+
+import json
+import logging
+import sys
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from tracefix_app.cli.terminal import plain, progress
+
+Redact = Callable[[str], str]
+
+
+def start(redact: Redact, *, as_json: bool = False) -> None:
+    logging.basicConfig(handlers=[(_JsonLines if as_json else _Lines)(redact)], force=True)
+    logging.getLogger("tracefix").setLevel(logging.INFO)
+    # A failed activity has already said why in one line; the SDK would add a stack trace.
+    logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
+
+
+class _Lines(logging.Handler):
+    def __init__(self, redact: Redact) -> None:
+        super().__init__()
+        self._redact = redact
+        self.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        style = "yellow" if record.levelno >= logging.WARNING else ""
+        progress.print(plain(self._redact(self.format(record)), style), soft_wrap=True)
+
+
+class _JsonLines(_Lines):
+    """Our own exceptions stand apart from the errors we quote, so that we can watch this log."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "service": "tracefix",
+            "logger": record.name,
+            "message": self._redact(record.getMessage()),
+        }
+        if workflow := getattr(record, "workflow", None):
+            line["workflow"] = workflow
+        if record.exc_info:
+            line["exception"] = self._redact(logging.Formatter().formatException(record.exc_info))
+        print(json.dumps(line), file=sys.stderr, flush=True)

@@ -1,0 +1,17 @@
+"""Started by a Schedule: reads what is new in one source, page after page."""
+
+from temporalio import workflow
+from temporalio.workflow import execute_activity_method as run
+
+with workflow.unsafe.imports_passed_through():
+    from activities.intake import IntakeActivities
+    from workflows import policies
+
+
+@workflow.defn
+class PollWorkflow:
+    @workflow.run
+    async def run(self, source: str) -> None:
+        while await run(IntakeActivities.poll, source, **policies.POLL):
+            if workflow.info().is_continue_as_new_suggested():
+                workflow.continue_as_new(source)
