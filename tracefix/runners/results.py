@@ -4,6 +4,7 @@ from collections import Counter
 from enum import StrEnum
 
 from tracefix.models import Value
+from tracefix.models.event import Cause
 from tracefix.models.gate import Tally
 
 DETAIL_CHARACTERS = 1500
@@ -24,6 +25,10 @@ class Result(Value):
     id: str
     status: Status
     detail: str = ""
+    file: str | None = None
+    """The repository's file that holds the test, if the runner says."""
+    raised: list[Cause] = []
+    """What failed the test: root cause first, last what surfaced. Frames have `repo_path`."""
 
     @property
     def failed(self) -> bool:
@@ -50,6 +55,11 @@ class SuiteRun(Reading):
     exit_code: int
     output: str = ""
     notes: list[str] = []
+    watched: list[Cause] | None = None
+    """Each exception in the watched files, caught or not, with only the frame it passed through.
+
+    None if nothing was watched, or this runner cannot watch.
+    """
 
     @property
     def failures(self) -> list[Result]:

@@ -1,10 +1,11 @@
 """Where a repository's code runs. Every provider shows it the same four folders."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from tracefix.git import Tree
+from tracefix.models import Value
 
 REPO = "/sandbox/repo"
 """The job's tree, over whatever set-up wrote there. Commands start here."""
@@ -12,6 +13,23 @@ ENV = "/sandbox/env"
 """For what set-up installs outside the tree. Its `bin` leads PATH."""
 INPUTS = "/sandbox/in"
 REPORTS = "/sandbox/out"
+
+
+class Invocation(Value):
+    """One start of a sandbox, for the audit log."""
+
+    provider: str
+    image: str
+    """The digest of the image or snapshot."""
+    network: str
+    """What it could reach, in words."""
+    command: str
+    exit_code: int | None
+    """None if it did not run to an end."""
+    seconds: float
+
+
+Audit = Callable[[Invocation], None]
 
 
 @dataclass(frozen=True)
@@ -24,6 +42,8 @@ class Job:
     """Read-only files in INPUTS, by name."""
     reports: Sequence[str] = ()
     """The names of the files to bring back from REPORTS."""
+    audit: Audit = lambda _: None
+    """Told of the job once it has ended, however it did."""
 
 
 @dataclass(frozen=True)
