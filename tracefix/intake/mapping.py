@@ -84,13 +84,15 @@ class _Layout:
         }
 
     def _matches(self, place: Place, namesakes: list[tuple[str, _Parts]]) -> list[_Match]:
-        if place.is_runtime:
+        if place.is_runtime or not place.has_file:
             return []
         # Letter case is ignored because Windows ignores it.
         parts = tuple(part.lower() for part in place.parts)
         matches = [_match(parts, path, repo_parts) for path, repo_parts in namesakes]
         if place.installed_as:
             return [match for match in matches if self._is_installed_project(place, match)]
+        if place.suffix == ".kt" and not place.is_library:
+            return matches  # Kotlin leaves the root package out of its folders
         # A package name is the whole of a class's path.
         return [match for match in matches if not (place.is_jvm and match.deployed)]
 

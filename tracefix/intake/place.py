@@ -13,11 +13,36 @@ _RUNTIME = re.compile(
       | <[^/]*>$
       | (?:^|/)(?:lib(?:64)?/(?:python|pypy)\d[\d.]*t?|python[\d.-]*/lib|python\d+\.zip)/
       | /(?:python/[\d.]+/\w+|(?:ana|mini)conda\d?(?:/envs/[^/]+)?)/lib/
-      | /(?:usr/local/go|usr/lib/go[\d.-]*)/src/ | /lib/ruby/\d""",
+      | /(?:usr/local/go|usr/lib/go[\d.-]*)/src/ | /lib/ruby/\d | ^<internal: | ^\[internal\]$
+      | ^/_/src/(?:libraries|coreclr)/""",
     re.IGNORECASE | re.VERBOSE,
 )
 _INSTALLED = re.compile(
-    r"(?:^|/)(?:site-packages|dist-packages|node_modules|vendor|gems|pkg/mod)(?=/)|^\S+ \(\d\S*\) "
+    r"""(?:^|/)(?:site-packages|dist-packages|node_modules|vendor|pkg/mod)(?=/)
+      | (?:^|/)gems(?=/[^/]+-[\da-f][^/]*/)
+      | ^\S+\ \(\d\S*\)\              # a gem, as Rails shortens it
+      | ^(?=[^@]+@v\d[^/]*/.*\.go$)   # a Go module, built with -trimpath""",
+    re.VERBOSE,
+)
+# GOROOT may be anywhere, or trimmed away.
+_GO_STANDARD = (
+    r"(?:archive|bufio|bytes|cmp|compress|container|context|crypto|database|encoding|errors|flag"
+    r"|fmt|hash|html|image|internal|io|iter|log|maps|math|mime|net|os|path|reflect|regexp|runtime"
+    r"|slices|sort|strconv|strings|sync|syscall|testing|text|time|unicode)(?:/|$)"
+)
+_GO_STANDARD_PACKAGE = re.compile(_GO_STANDARD)
+_GO_STANDARD_FILE = re.compile(rf"(?:^|/src/){_GO_STANDARD}.*\.(?:go|s)$")
+_RUNTIME_CLASS = re.compile(r"(?:System|Microsoft|java|javax|jdk|sun|com\.sun|kotlinx?|scala)\.")
+# A class's name does not say which jar or assembly it came from.
+_LIBRARY_CLASS = re.compile(
+    r"""(?:org\.(?:apache|springframework|hibernate|eclipse|jboss|postgresql|mariadb|h2|sqlite|bson
+                 |jooq|mybatis|glassfish|jetbrains|json|slf4j|aspectj|quartz|thymeleaf|redisson)
+      | com\.(?:google|fasterxml|mysql|zaxxer|mongodb|amazonaws|squareup|microsoft|rabbitmq|stripe)
+      | io\.(?:netty|grpc|micrometer|undertow|vertx|quarkus|micronaut|ktor|lettuce|opentelemetry)
+      | jakarta|reactor|okhttp3|okio|retrofit2|feign|akka|oracle|redis|software\.amazon|ch\.qos
+      | androidx?|Newtonsoft|Npgsql|Dapper|MySqlConnector|MongoDB|StackExchange|Amazon|Azure
+      | Polly|MediatR|AutoMapper|Serilog|Grpc)\.""",
+    re.VERBOSE,
 )
 _JVM_FILE = re.compile(r"[\w$]+\.(?:java|kt|scala|groovy)")
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
@@ -35,24 +60,46 @@ class Place:
     """For an installed package, the parts below `site-packages` or its like."""
     is_runtime: bool = False
     """The standard library, or code that never was in a file."""
+    is_library: bool = False
+    """Probably a dependency: installed, or a class of a well-known library."""
+    has_file: bool = True
+    """Without debug symbols only a class is named, and `parts` are those of its name."""
 
     @classmethod
     def of(cls, frame: Frame) -> "Place":
         path = frame.path.replace("\\", "/")
         if url := _URL.match(path):
             path = unquote(url["path"])
-        if _JVM_FILE.fullmatch(path) and frame.module:
-            path = "/".join([*frame.module.split(".")[:-1], path])
+        module = frame.module or ""
+        if _JVM_FILE.fullmatch(path) and module:
+            return cls._of_class(module, (*module.split(".")[:-1], path), has_file=True)
         if not (parts := _split(path)):
-            return cls(("",), is_runtime=True)
+            # What compilers generate inside a class belongs to that class.
+            owner = re.split(r"[$+`]|\.<", module)[0]
+            return cls._of_class(module, tuple(owner.split(".")), has_file=False)
+        if _GO_STANDARD_PACKAGE.match(module) and _GO_STANDARD_FILE.search(path):
+            return cls(parts, is_runtime=True)
         *outside, inside = _INSTALLED.split(path)
         if outside:
-            return cls(parts, installed_as=_split(inside))
+            return cls(parts, installed_as=_split(inside), is_library=True)
         return cls(parts, is_runtime=_RUNTIME.search(path) is not None)
+
+    @classmethod
+    def _of_class(cls, name: str, parts: tuple[str, ...], *, has_file: bool) -> "Place":
+        return cls(
+            parts,
+            is_runtime=not name or _RUNTIME_CLASS.match(name) is not None,
+            is_library=_LIBRARY_CLASS.match(name) is not None,
+            has_file=has_file,
+        )
 
     @property
     def name(self) -> str:
         return self.parts[-1]
+
+    @property
+    def suffix(self) -> str:
+        return posixpath.splitext(self.name)[1].lower()
 
     @property
     def unhashed_name(self) -> str:

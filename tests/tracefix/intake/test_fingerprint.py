@@ -32,16 +32,85 @@ VOLATILE = st.one_of(
     st.datetimes().map(lambda time: time.strftime("%a, %d %b %Y %H:%M:%S GMT")),
     st.from_regex(r"req_[A-Za-z0-9]{12}", fullmatch=True),
     st.from_regex(r"[a-z]{1,8}@example\.com", fullmatch=True),
+    st.from_regex(r"cus_[A-Z][A-Za-z0-9]{13}", fullmatch=True),
+    st.from_regex(r"[A-Z][a-z][0-9][A-Za-z0-9_-]{18}", fullmatch=True),
+    st.from_regex(r"[0-7][0-9A-HJKMNP-TV-Z]{25}", fullmatch=True),
+    st.from_regex(r"[0-9][bcdf4-9]{8}-[bcdfghjklmnpqrstvwxz24-9]{5}", fullmatch=True),
+    st.ip_addresses(v=6).map(lambda address: f"[{address}]:5432"),
+    st.datetimes().map(lambda time: time.strftime("%A %B %d %I:%M %p CEST %Y")),
+    st.timedeltas().map(lambda span: f"{span.total_seconds()}s"),
 )
 
 
 def test_the_algorithm_is_pinned_to_its_version():
     assert of() == "v1-ca2438c14872"
+    assert (
+        of("order 7 failed", causes=[Cause(type="KeyError", message="'pen'")]) == "v1-bf3a7a74b84b"
+    )
+    assert fingerprint(ErrorEvent(type="", message="disk 3 is full")) == "v1-17a863140d3b"
+    assert (
+        fingerprint(ErrorEvent(type="", labels={"alertname": "Down", "job": "shop"}))
+        == "v1-12f2813e67ee"
+    )
 
 
 @given(VOLATILE)
 def test_volatile_values_do_not_count(value):
     assert of(f"order {value} failed ('{value}')") == of("order 7 failed ('7')")
+
+
+@given(VOLATILE, st.datetimes())
+def test_a_log_line_without_frames_keeps_its_fingerprint(value, time):
+    def logged(message):
+        return fingerprint(ErrorEvent(type="", message=message))
+
+    line = logged(f"{time} ERROR [worker-{time.second}] order {value} failed")
+    assert line == logged("2024-05-06 07:08:09 ERROR [worker-1] order 7 failed")
+    assert line != logged("2024-05-06 07:08:09 ERROR [worker-1] refund 7 failed")
+
+
+def test_an_alert_is_named_by_its_labels_alone():
+    def alert(message, **labels):
+        return fingerprint(ErrorEvent(type=message, message=message, labels=labels))
+
+    assert alert("slow", name="Latency", shard="1") == alert("slower", shard="1", name="Latency")
+    assert alert("slow", name="Latency", shard="1") != alert("slow", name="Latency", shard="2")
+
+
+@given(st.integers(1, 9999), st.integers(1, 300), st.integers(min_value=0), st.uuids())
+def test_moved_lines_depth_and_releases_do_not_count(line, depth, build, commit):
+    def raised(root, line, depth):
+        frames = [Frame(path=f"{root}/tree.py", function="walk", line=line)] * depth
+        return [
+            fingerprint(ErrorEvent(type=kind, frames=frames * 2))
+            for kind in ("KeyError", "RecursionError")
+        ]
+
+    for root in (f"/srv/releases/{build}", f"/opt/shop-{build}", f"/srv/{commit.hex}"):
+        assert raised(root, line, depth) == raised("/app", 1, 1)
+
+
+@given(st.lists(st.from_regex(r"[g-z][a-z_]{1,15}", fullmatch=True), min_size=2, unique=True))
+def test_other_keys_and_other_functions_are_other_bugs(names):
+    bugs = [of(repr(name), type="KeyError") for name in names]
+    bugs += [of("boom", f"/app/cart.py {name}") for name in names]
+    assert len(set(bugs)) == len(bugs)
+
+
+@pytest.mark.parametrize(
+    ("message", "one", "other"),
+    [
+        ("{} left in stock", "1 pen", "2 pens"),
+        ('For input string: "{}"', "pen", ""),
+        ("The input string '{}' was not in a correct format.", "pen", "ink"),
+        ('strconv.Atoi: parsing "{}": invalid syntax', "pen", "ink"),
+        ("undefined method `x' for #<Shop::Cart:0x01f @name={}>", "pen", "ink"),
+        ("price(): Argument #1 must be int, string given{}", "", ", called in /a.php on line 7"),
+        ("One or more errors occurred.{}", "", " (late) (lost)"),
+    ],
+)
+def test_what_varies_in_other_runtimes_messages_does_not_count(message, one, other):
+    assert of(message.format(one)) == of(message.format(other))
 
 
 @pytest.mark.parametrize(
@@ -82,6 +151,7 @@ def test_different_bugs_stay_apart():
         of(),
         of(type="TypeError"),
         *(of(key) for key in ("'pen'", "'book'", "'address1'", "'address2'")),
+        *(of(key) for key in ("'s3_url'", "'ec2_url'", "no key :line1", "no key :line2")),
         of("boom", "/srv/app/shop/cart.py total"),
         of("boom", "/srv/app/admin/cart.py price"),
         of("boom", "/srv/app/api/v1/cart.py price"),

@@ -29,6 +29,11 @@ def mapped(frames, files):
         (f"{SITE}/shop.py", "shop.py setup.py"),
         ("/app/node_modules/@acme/ui/a.js", "packages/ui/a.js packages/ui/package.json"),
         ("/app/vendor/lib/a.php", "vendor/lib/a.php"),
+        ("example.com/shop/cart/cart.go", "cart/cart.go admin/cart.go"),
+        ("/go/src/example.com/shop/main.go", "main.go cmd/tool/main.go"),
+        ("app/models/gems/ruby.rb", "app/models/gems/ruby.rb"),
+        (r"D:\a\1\s\src\Shop\Cart.cs", "src/Shop/Cart.cs src/Admin/Cart.cs"),
+        ("/_/src/Shop/Cart.cs", "src/Shop/Cart.cs"),
     ],
 )
 def test_a_frame_finds_the_first_file(path, files):
@@ -46,6 +51,13 @@ def test_a_frame_finds_the_first_file(path, files):
         (f"{SITE}/requests/models.py", "tests/requests/models.py"),
         (f"{SITE}/six.py", "shop/six.py"),
         ("/app/node_modules/express/lib/router.js", "lib/router.js package.json"),
+        ("/root/go/pkg/mod/example.com/web@v1.9.1/context.go", "context.go"),
+        ("example.com/web@v1.9.1/render/json.go", "render/json.go"),
+        ("/usr/local/bundle/gems/rack-3.0.8/lib/rack/head.rb", "lib/rack/head.rb"),
+        ("rack (3.0.8) lib/rack/head.rb", "lib/rack/head.rb"),
+        ("/usr/local/lib/ruby/3.3.0/net/http.rb", "lib/net/http.rb"),
+        ("/app/vendor/acme/http/src/Client.php", "src/Client.php composer.json"),
+        ("/_/src/libraries/System.Linq/src/First.cs", "src/First.cs"),
         ("/opt/agent/utils.py", "shop/utils.py"),
         ("/app/run.py", "examples/run.py"),
         ("/app/myshop/art.py", "shop/cart.py"),
@@ -77,6 +89,20 @@ def test_a_java_class_is_found_by_its_package():
     frames = [Frame(path="Net.java", module=f"{name}.util.Net") for name in ("com.acme", "org.lib")]
     path = "src/main/java/com/acme/util/Net.java"
     assert mapped(frames, path) == [path, None]
+
+
+def test_kotlin_may_leave_the_root_package_out_of_its_folders():
+    frame = Frame(path="Cart.kt", module="com.acme.shop.CartKt")
+    assert mapped([frame], "src/main/kotlin/shop/Cart.kt") == ["src/main/kotlin/shop/Cart.kt"]
+
+
+@pytest.mark.parametrize("goroot", ["/home/ci/sdk/1.26/src/", "C:/Program Files/Go/src/", ""])
+def test_gos_library_is_known_wherever_it_is(goroot):
+    frames = [
+        Frame(path=f"{goroot}net/http/server.go", module="net/http"),
+        Frame(path="/src/net/http/server.go", module="example.com/shop/net/http"),
+    ]
+    assert mapped(frames, "net/http/server.go") == [None, "net/http/server.go"]
 
 
 def test_minified_frames_are_reported():

@@ -1,1 +1,1 @@
-"""Printed stack traces: one module a language, each with a `find` function."""
+"""Printed traces: one module a language, each with `find` and the `MARK` that its traces hold."""

@@ -1,12 +1,14 @@
 """What logs and terminals do to a trace, whatever its language."""
 
 import re
+from itertools import accumulate
 
 from tracefix.intake.document import visible
 
 MAX_PREFIX = 400
 MAX_MESSAGE_LINES = 40
 
+_LINE_END = re.compile(r"\r*+\n|\r++")
 _TOKEN = re.compile(r"\s+|\w+|.")
 _LOG_LINE = re.compile(
     r"""\W{0,3}(?:\d{4}[-/]\d\d[-/]\d\d|\{")
@@ -19,8 +21,13 @@ _LOG_LINE = re.compile(
 
 def plain_lines(text: str) -> list[str]:
     """The lines without colours, line ends and trailing space."""
-    text = visible(text).replace("\xa0", " ")
-    return [line.rstrip() for line in re.split(r"\r*+\n|\r++", text)]
+    return [line.rstrip() for line in _LINE_END.split(visible(text).replace("\xa0", " "))]
+
+
+def row_numbers(text: str) -> list[int]:
+    """How many line feeds precede each plain line, since a lone carriage return ends one too."""
+    ends = _LINE_END.findall(visible(text))
+    return list(accumulate((end.count("\n") for end in ends), initial=0))
 
 
 def is_log_line(text: str) -> bool:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from tracefix.intake.traces.lines import MAX_MESSAGE_LINES, MAX_PREFIX, Margin, indent, is_log_line
 from tracefix.models.event import Cause, ErrorEvent, Frame
 
+MARK = "at "
+
 _AT = re.compile(r"(?<![^\s|:>\]])at ")
 _CALL = re.compile(r"(?:async )?(?:(?P<function>[^(]+?) \((?P<inner>.+)\)|(?P<bare>.+))")
 _LOCATED = re.compile(r"(?P<path>.+?):(?P<line>\d{1,9}):(?P<column>\d{1,9})")
@@ -21,15 +23,14 @@ _MAX_TITLE_LINES = 500
 
 
 def find(lines: list[str]) -> Iterator[tuple[int, ErrorEvent]]:
-    """Each error with the index of the line where its frames start."""
+    """Each error with the index of the line where it starts."""
     index = floor = 0
     while index < len(lines):
         margin = _margin(lines[index])
         if margin is None:
             index += 1
             continue
-        start = index
-        stacks, index = _read_chain(lines, floor, start, margin)
+        stacks, start, index = _read_chain(lines, floor, index, margin)
         floor = index
         if stacks:
             *causes, surfaced = stacks
@@ -52,24 +53,26 @@ def _margin(line: str) -> Margin | None:
 
 def _read_chain(
     lines: list[str], floor: int, start: int, margin: Margin
-) -> tuple[list[Cause], int]:
-    """The stack at `start` and those nested in it, root cause first, and the index after them."""
-    printed = []
+) -> tuple[list[Cause], int, int]:
+    """The stack at `start` and those nested in it, root cause first, and the lines they span."""
+    printed, top = [], start
     depth = indent(margin.strip(lines[start]) or "")
     following: int | None = start
     while following is not None:
         above = lines[max(floor, following - _MAX_TITLE_LINES) : following]
         calls, floor = _read_calls(lines, following, margin)
         if title := _title(above, margin):
-            printed.append((title, calls))
+            kind, message, distance = title
+            printed.append((kind, message, calls))
+            top = min(top, following - distance)
         elif not printed:
             break
         following = _nested_stack(lines, floor, margin, depth)
     stacks, frames = [], list[Frame]()
-    for (kind, message), calls in reversed(printed):
+    for kind, message, calls in reversed(printed):
         frames = _restore(calls, cause=frames)
         stacks.append(Cause(type=kind, message=message, frames=frames[::-1]))
-    return stacks, max(floor, start + 1)
+    return stacks, top, max(floor, start + 1)
 
 
 def _read_calls(lines: list[str], start: int, margin: Margin) -> tuple[list[Frame | int], int]:
@@ -131,24 +134,25 @@ def _frame(text: str) -> Frame | None:
     )
 
 
-def _title(above: list[str], margin: Margin) -> tuple[str, str] | None:
-    """The type and message that the lines above a stack end with."""
-    last = next(filter(None, map(margin.strip, reversed(above))), "")
+def _title(above: list[str], margin: Margin) -> tuple[str, str, int] | None:
+    """The type and message that the lines above a stack end with, and how far up they start."""
+    owned = enumerate(map(margin.strip, reversed(above)), 1)
+    nearest, last = next(((distance, own) for distance, own in owned if own), (0, ""))
     # An error may bear any name, which is believed only right above the frames.
     named = _ANY_TITLE.match(_CAUSE.sub("", last, 1).strip())
     rest: list[str] = []
-    for line in reversed(above):
+    for distance, line in enumerate(reversed(above), 1):
         own = margin.strip(line)
         text = line if own is None else own
         if title := _error_title(text):
             message = [later[min(indent(text), indent(later)) :] for later in reversed(rest)]
-            return title["type"], "\n".join([title["message"] or "", *message]).strip()
+            return title["type"], "\n".join([title["message"] or "", *message]).strip(), distance
         if own is None:
             continue
         if named and is_log_line(own):
             break
         rest.append(own)
-    return named and (named["type"], named["message"] or "")
+    return named and (named["type"], named["message"] or "", nearest)
 
 
 def _error_title(text: str) -> re.Match[str] | None:

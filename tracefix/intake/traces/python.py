@@ -8,6 +8,8 @@ from pathlib import PureWindowsPath
 from tracefix.intake.traces.lines import MAX_MESSAGE_LINES, MAX_PREFIX, Margin, indent, is_log_line
 from tracefix.models.event import Cause, ErrorEvent, Frame
 
+MARK = 'File "'
+
 _FRAME = re.compile(r'File "(?P<path>[^"]{1,1000})", line (?P<line>\d{1,9})(?:, in (?P<name>.+))?$')
 _EXCEPTION = re.compile(r"(?P<type>[^\W\d][\w.<>]*+)(?::\s?(?P<message>.*))?$")
 _CLASS_NAME = re.compile(r"(?:^|\.)_?[A-Z]\w*[a-z]|\.\w*(?:error|timeout)$")
@@ -36,7 +38,8 @@ def find(lines: list[str]) -> Iterator[tuple[int, ErrorEvent]]:
         reader = _Reader(Margin(prefix.removesuffix("|") if grouped else prefix))
         index = max(reader.read(lines, start, grouped), start + 1)
         if reader.raised and _LOGGED_STACK not in above:
-            yield start, reader.event()
+            headers = (n for n in range(max(start - 2, 0), start) if _HEADER in lines[n])
+            yield max(headers, default=start), reader.event()
 
 
 @dataclass
