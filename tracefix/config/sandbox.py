@@ -1,10 +1,56 @@
 """The `[sandbox]` table. A repository's own `[repos.NAME.sandbox]` overrides it key by key."""
 
-from typing import Literal
+import posixpath
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
-from pydantic import PositiveFloat, PositiveInt, SecretStr
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr
 
 from tracefix.config.section import Secret, Section
+
+_PORTS = {"http": 80, "https": 443}
+
+
+def host_and_port(address: str) -> tuple[str, int | None]:
+    """Reads HOST, HOST:PORT or a URL, whose scheme implies a port. Raises ValueError."""
+    url = urlsplit(address.strip() if "://" in address else f"//{address.strip()}")
+    host = (url.hostname or "").removesuffix(".")
+    if not host or not all(each.isalnum() or each in ".-_:" for each in host) or url.port == 0:
+        raise ValueError("must name one host, such as example.com or example.com:8443")
+    return host, url.port or _PORTS.get(url.scheme)
+
+
+def _index(address: str) -> str:
+    host_and_port(address)
+    if "@" in address:
+        raise ValueError("must not hold credentials; keep them in pip's or npm's own settings")
+    return address
+
+
+def _destination(address: str) -> str:
+    if "/" in address or "@" in address or host_and_port(address)[1] is None:
+        raise ValueError("must be HOST:PORT, such as db.example.com:5432")
+    return address
+
+
+def _mount(path: str) -> str:
+    if not path.startswith("/") or "\0" in path:
+        raise ValueError("must be an absolute path")
+    plain = posixpath.normpath("/" + path.lstrip("/"))
+    if plain == "/tmp" or plain.split("/")[1] in ("", "dev", "proc", "sandbox", "sys"):
+        raise ValueError("would cover a folder of the sandbox's own; name a narrower one")
+    return plain
+
+
+def _variable(value: SecretStr) -> SecretStr:
+    if "\0" in value.get_secret_value():
+        raise ValueError("must not hold a NUL character")
+    return value
+
+
+# Nothing in a sandbox has the privilege to listen on a lower port.
+_Port = Annotated[int, Field(ge=1024, le=65535)]
+_VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 
 class SandboxConfig(Section):
@@ -15,18 +61,21 @@ class SandboxConfig(Section):
     test_seconds: PositiveFloat = 900
     memory_megabytes: PositiveInt = 4096
     processes: PositiveInt = 1024
+    """Threads count too."""
+    disk_megabytes: PositiveInt = 10240
+    """For the files that one command writes."""
     output_megabytes: PositiveInt = 32
     """For what one command prints, and for each report that it writes."""
     cache_gigabytes: PositiveFloat = 20
     """Past it, the snapshots that were used longest ago are deleted."""
 
-    indexes: list[str] = []
+    indexes: list[Annotated[str, AfterValidator(_index)]] = []
     """Hosts that set-up may reach, beside the public registries and this machine's own mirrors."""
-    forwards: dict[int, str] = {}
+    forwards: dict[_Port, Annotated[str, AfterValidator(_destination)]] = {}
     """A loopback port inside the sandbox, and the HOST:PORT that tests reach through it."""
-    mounts: list[str] = []
+    mounts: list[Annotated[str, AfterValidator(_mount)]] = []
     """Folders of this machine that the sandbox may read, at the same path."""
-    env: dict[str, SecretStr] = {}
+    env: dict[_VariableName, Annotated[SecretStr, AfterValidator(_variable)]] = {}
     """The tests' only variables."""
 
     python: str | None = None

@@ -1,5 +1,5 @@
-"""How this machine reaches its package indexes. Set-up borrows that, and nothing else of pip's or
-npm's configuration: a `prefix` or `user` meant for the host would misplace what is installed."""
+"""How this machine reaches its package indexes. Set-up borrows that, and nothing else of pip's,
+npm's or Go's configuration: a `prefix` meant for the host would misplace what is installed."""
 
 import configparser
 import os
@@ -15,32 +15,57 @@ from tracefix.errors import InputError
 from tracefix.sandbox.toolchain import Interpreter
 
 _VARIABLE = re.compile(
-    r"""(HTTPS?|ALL|NO)_PROXY | SSL_CERT_(FILE|DIR) | (REQUESTS|CURL)_CA_BUNDLE
+    r"""SSL_CERT_(FILE|DIR) | (REQUESTS|CURL)_CA_BUNDLE
     | GIT_SSL_CAINFO | NODE_EXTRA_CA_CERTS
-    | PIP_((EXTRA_)?INDEX_URL|NO_INDEX|FIND_LINKS|TRUSTED_HOST|(CLIENT_)?CERT|PROXY|RETRIES)
+    | PIP_((EXTRA_)?INDEX_URL|NO_INDEX|FIND_LINKS|TRUSTED_HOST|(CLIENT_)?CERT|RETRIES)
     | PIP_(DEFAULT_)?TIMEOUT
-    | NPM_CONFIG_(REGISTRY|CAFILE|STRICT_SSL|(HTTPS_|NO)?PROXY)""",
+    | NPM_CONFIG_(REGISTRY|CAFILE|STRICT_SSL)
+    | GO(PROXY|SUMDB|PRIVATE|NOPROXY|NOSUMDB|INSECURE)""",
     re.VERBOSE | re.IGNORECASE,
 )
-_NPM_KEY = re.compile(r"(@.+:)?registry|//.+|_auth|ca(file|\[\])?|strict-ssl|(https-|no)?proxy")
+_NPM_KEY = re.compile(r"(@.+:)?registry|//.+|_auth|ca(file|\[\])?|strict-ssl")
+_URL = re.compile(r"https?://[^\s,|\"']+", re.IGNORECASE)
+_NPM_SECRET = re.compile(r"(.+:)?_(auth|authToken|password)")
+_SHORTEST_TOKEN = 8  # a shorter one would be found in files that have nothing to do with it
 
 
 @dataclass(frozen=True)
 class IndexSettings:
     variables: dict[str, str]
     npmrc: list[tuple[str, str]]
+    proxies: dict[str, str]
+    """The host's own, under `http`, `https` and `no`. They are the gateway's, never set-up's."""
 
     @classmethod
-    def of_host(cls, node: Interpreter | None) -> Self:
-        everything = dict(_pip_files()) | dict(os.environ)
-        variables = {name: text for name, text in everything.items() if _VARIABLE.fullmatch(name)}
-        return cls(variables, list(_npm_files(node)) if node else [])
+    def of_host(cls, node: Interpreter | None = None) -> Self:
+        everything = dict(_pip_files()) | dict(_go_file()) | dict(os.environ)
+        npm = list(_npm_files(node))
+        return cls(
+            {name: text for name, text in everything.items() if _VARIABLE.fullmatch(name)},
+            [(key, value) for key, value in npm if _NPM_KEY.fullmatch(key)],
+            _proxies(everything, dict(npm)),
+        )
+
+    @property
+    def urls(self) -> list[str]:
+        return [url for value in self._values for url in _URL.findall(value)]
+
+    @property
+    def credentials(self) -> list[str]:
+        """Passwords and tokens, as a careless installer would write them down."""
+        logins = [found[1] for url in self.urls if (found := re.search(r"//([^/]+)@", url))]
+        tokens = [value.strip("\"'") for key, value in self.npmrc if _NPM_SECRET.fullmatch(key)]
+        tokens += [login.rpartition(":")[2] for login in logins]
+        return [f"{login}@" for login in logins] + [t for t in tokens if len(t) >= _SHORTEST_TOKEN]
+
+    @property
+    def _values(self) -> list[str]:
+        return [*self.variables.values(), *(value for _, value in self.npmrc)]
 
     @property
     def paths(self) -> list[Path]:
         """The certificates and folders of packages that the settings name."""
-        values = [*self.variables.values(), *(value for _, value in self.npmrc)]
-        words = {word.removeprefix("file://") for value in values for word in value.split()}
+        words = {word.removeprefix("file://") for value in self._values for word in value.split()}
         named = {Path(word) for word in words if word.startswith("/")}
         # The pages of an index on disk link to files that are kept beside its `simple` folder.
         widened = {path.parent if path.name == "simple" else path for path in named}
@@ -72,11 +97,34 @@ def _pip_files() -> Iterator[tuple[str, str]]:
             yield f"PIP_{key.upper().replace('-', '_')}", value
 
 
-def _npm_files(node: Interpreter) -> Iterator[tuple[str, str]]:
+def _npm_files(node: Interpreter | None) -> Iterator[tuple[str, str]]:
     own = Path(os.environ.get("NPM_CONFIG_USERCONFIG") or Path.home() / ".npmrc")
-    for file in (Path("/etc/npmrc"), node.prefix / "etc/npmrc", own):
-        if os.access(file, os.R_OK):
-            for line in file.read_text("utf-8-sig").splitlines():
-                key, _, value = map(str.strip, line.partition("="))
-                if _NPM_KEY.fullmatch(key):
-                    yield key, os.path.expandvars(value)
+    for file in (Path("/etc/npmrc"), *([node.prefix / "etc/npmrc"] if node else []), own):
+        for key, value in _assignments(file):
+            yield key, os.path.expandvars(value)
+
+
+def _go_file() -> Iterator[tuple[str, str]]:
+    """What `go env -w` wrote."""
+    return _assignments(
+        Path(os.environ.get("GOENV") or platformdirs.user_config_path("go") / "env")
+    )
+
+
+def _assignments(file: Path) -> Iterator[tuple[str, str]]:
+    if os.access(file, os.R_OK):
+        for line in file.read_text("utf-8-sig").splitlines():
+            key, _, value = map(str.strip, line.partition("="))
+            yield key, value
+
+
+def _proxies(variables: dict[str, str], npm: dict[str, str]) -> dict[str, str]:
+    named = {f"NPM_CONFIG_{key.upper().replace('-', '_')}": value for key, value in npm.items()}
+    named |= {name.upper(): value for name, value in variables.items() if value}
+    either = ["ALL_PROXY", "PIP_PROXY", "NPM_CONFIG_PROXY"]
+    sources = {
+        "http": ["HTTP_PROXY", *either],
+        "https": ["HTTPS_PROXY", "NPM_CONFIG_HTTPS_PROXY", *either],
+        "no": ["NO_PROXY", "NPM_CONFIG_NOPROXY"],
+    }
+    return {kind: next(filter(None, map(named.get, names)), "") for kind, names in sources.items()}
