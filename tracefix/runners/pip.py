@@ -1,4 +1,4 @@
-"""Works out a Python project's commands from its manifests."""
+"""Works out a Python project's commands from its manifests, for pip, uv or Poetry."""
 
 import re
 import shlex
@@ -18,11 +18,29 @@ _DEVELOPMENT = ("dev", "develop", "development", "local")
 
 
 class _Project(BaseModel):
+    name: str = ""
     dependencies: list[str] = []
     extras: dict[str, list[str]] = Field({}, alias="optional-dependencies")
 
 
+class _Poetry(BaseModel):
+    name: str = ""
+    packages: list[object] = []
+    group: dict[str, object] = {}
+    extras: dict[str, object] = {}
+
+
+class _Uv(BaseModel):
+    workspace: dict[str, object] | None = None
+
+
+class _Tools(BaseModel):
+    uv: _Uv = _Uv()
+    poetry: _Poetry | None = None
+
+
 class _Pyproject(BaseModel):
+    tool: _Tools = _Tools()
     project: _Project | None = None
     build_system: dict[str, Any] | None = Field(None, alias="build-system")
     groups: dict[str, list[str | dict[str, str]]] = Field({}, alias="dependency-groups")
@@ -31,7 +49,8 @@ class _Pyproject(BaseModel):
 def is_project(tree: Tree) -> bool:
     if any(name in tree.entries for name in (*_MANIFESTS, "requirements.txt")) or has_tests(tree):
         return True
-    return "package.json" not in tree.entries and any(p.endswith(".py") for p in tree.entries)
+    is_another_kind = "package.json" in tree.entries or "go.mod" in tree.entries
+    return not is_another_kind and any(path.endswith(".py") for path in tree.entries)
 
 
 def has_tests(tree: Tree) -> bool:
@@ -60,12 +79,41 @@ def test_command(tree: Tree) -> str:
 def setup_steps(tree: Tree, test: str) -> list[str]:
     table = tomlfile.parse(tree.text("pyproject.toml") or "", "pyproject.toml")
     pyproject = tomlfile.validate(_Pyproject, table, "pyproject.toml")
-    # One install a list, because a list with hashes refuses any company without them.
-    installs = [["-r", path] for path in _requirements_files(tree)]
-    installs.append(_project(tree, pyproject) + _group_requirements(pyproject))
-    if "pytest" in test:
-        installs.append(["pytest"])
-    return [shlex.join(["pip", "install", *words]) for words in installs if words]
+    if "uv.lock" in tree.entries:
+        steps = [_uv_sync(pyproject)]
+    elif "poetry.lock" in tree.entries or pyproject.tool.poetry:
+        steps = [_poetry_install(tree, pyproject)]
+    else:
+        # One install a list, because a list with hashes refuses any company without them.
+        installs = [["-r", path] for path in _requirements_files(tree)]
+        installs.append(_project(tree, pyproject) + _group_requirements(pyproject))
+        steps = [["pip", "install", *words] for words in installs if words]
+    if "pytest" in test:  # pip leaves a locked version alone
+        steps.append(["pip", "install", "pytest"])
+    return [shlex.join(words) for words in steps]
+
+
+def _uv_sync(pyproject: _Pyproject) -> list[str]:
+    """Tests may need any of the default groups, so those stay."""
+    words = ["uv", "sync", "--frozen", "--inexact"]
+    if pyproject.tool.uv.workspace is not None:
+        words.append("--all-packages")
+    words += [f"--group={name}" for name in _for_tests(pyproject.groups)]
+    extras = pyproject.project.extras if pyproject.project else {}
+    return words + [f"--extra={name}" for name in _for_tests(extras)]
+
+
+def _poetry_install(tree: Tree, pyproject: _Pyproject) -> list[str]:
+    poetry, project = pyproject.tool.poetry or _Poetry(), pyproject.project or _Project()
+    words = ["poetry", "install"]
+    # Poetry refuses an application that never said that it is no package.
+    module = re.sub(r"[-.]", "_", project.name or poetry.name).lower()
+    places = (f"{module}/", f"{module}.py", f"src/{module}/", f"src/{module}.py")
+    is_package = poetry.packages or any(path.lower().startswith(places) for path in tree.entries)
+    if not is_package:
+        words.append("--no-root")
+    words += [f"--with={name}" for name in _for_tests([*poetry.group, *pyproject.groups])]
+    return words + [f"--extras={name}" for name in _for_tests([*poetry.extras, *project.extras])]
 
 
 def _for_tests(names: Iterable[str]) -> list[str]:

@@ -38,6 +38,8 @@ class _Commands(Section):
 
 class _Settings(Section):
     sandbox: _Commands = _Commands()
+    gate: dict[str, object] = {}
+    """The gate reads and checks this table."""
 
 
 @dataclass(frozen=True)

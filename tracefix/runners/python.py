@@ -5,6 +5,7 @@ does to PYTHONPATH or to the runner's options.
 """
 
 import json
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,33 +14,74 @@ from typing import Literal
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from tracefix.git import Tree
+from tracefix.models.event import Cause
 from tracefix.runners.results import DETAIL_CHARACTERS, Reading, Result, clip
 from tracefix.sandbox import ENV, INPUTS, REPO, REPORTS, Job, Outcome
 
 _PACKAGE = "tracefix_probes"
 _REPORT = "python.jsonl"
+_PROBES = (
+    *("__init__", "startup", "report", "exceptions", "watch", "pytest_plugin"),
+    *("unittest_hook", "unittest_cases", "unittest_loading"),
+)
+_WATCH_LOST = "Exceptions could not be watched: a test overflowed the stack or set its own tracer."
 _VARIABLES = {
     "VIRTUAL_ENV": ENV,
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     # Compiled during set-up, a module of the tree could outlive a patch to its source.
     "PYTHONDONTWRITEBYTECODE": "1",
+    "UV_PROJECT_ENVIRONMENT": ENV,
+    # Else a `.python-version` would have uv replace the environment.
+    "UV_PYTHON": f"{ENV}/bin/python",
+    "UV_LINK_MODE": "copy",
+    "POETRY_NO_INTERACTION": "1",
+    "POETRY_KEYRING_ENABLED": "false",
 }
+_OFFLINE = {"UV_NO_SYNC": "1", "UV_OFFLINE": "1"}
+_VENV = '"${TRACEFIX_PYTHON:-python3}" -m venv'
+_TOOL = re.compile(r"(?<![\w./-])(uv|poetry)(?= )")
+_BORROWED_FROM_PIP = {
+    "uv": 'export ${PIP_CERT:+"SSL_CERT_FILE=${SSL_CERT_FILE:-$PIP_CERT}"} '
+    '${PIP_INDEX_URL:+"UV_DEFAULT_INDEX=$PIP_INDEX_URL"} PATH',
+    "poetry": 'export ${PIP_CERT:+"REQUESTS_CA_BUNDLE=${REQUESTS_CA_BUNDLE:-$PIP_CERT}"} PATH',
+}
+"""Neither tool reads pip's settings. PATH is there since a bare `export` prints every variable."""
 
 
 class _Started(BaseModel):
     started: Literal["pytest", "unittest"]
+    watching: bool
 
 
 class _Ended(BaseModel):
     problem: str | None
 
 
-_LINE = TypeAdapter[Result | _Started | _Ended](Result | _Started | _Ended)
+class _Watched(BaseModel):
+    watched: Cause
 
 
-def in_fresh_environment(setup: Job) -> Job:
-    steps = [
-        f'"${{TRACEFIX_PYTHON:-python3}}" -m venv {ENV}',
+class _WatchLost(BaseModel):
+    watch_lost: bool
+
+
+_Line = Result | _Started | _Ended | _Watched | _WatchLost
+_LINE = TypeAdapter[_Line](_Line)
+
+
+def in_fresh_environment(setup: Job, test: str) -> Job:
+    """With uv or Poetry if either command names it, apart so that it shares no dependency."""
+    steps = [f"{_VENV} {ENV}"]
+    for tool in sorted(set(_TOOL.findall(f"{setup.command}\n{test}"))):
+        home = f"{ENV}/tools/{tool}"
+        steps += [
+            f"{_VENV} {home}",
+            f"{home}/bin/pip install --quiet {tool}",
+            f"ln -s {home}/bin/{tool} {ENV}/bin/",
+            _BORROWED_FROM_PIP[tool],
+        ]
+    steps += [
         f"(eval {shlex.quote(setup.command)})",
         f"python -I {INPUTS}/{_PACKAGE}/finish_setup.py {REPO} {INPUTS}",
     ]
@@ -47,26 +89,34 @@ def in_fresh_environment(setup: Job) -> Job:
         setup,
         command=" && ".join(steps),
         variables={**setup.variables, **_VARIABLES},
-        files={**setup.files, **_probes("finish_setup.py")},
+        files={**setup.files, **_probes("finish_setup")},
     )
 
 
-def with_probes(job: Job, selection: Sequence[str]) -> Job:
-    orders = {"repo": REPO, "report": f"{REPORTS}/{_REPORT}", "selection": list(selection)}
-    probes = _probes(
-        "__init__.py", "startup.py", "report.py", "pytest_plugin.py", "unittest_hook.py"
-    )
+def instrumented(job: Job, base: Tree, selection: Sequence[str], watch: Sequence[str]) -> Job:
+    orders = {
+        "repo": REPO,
+        "report": f"{REPORTS}/{_REPORT}",
+        "selection": list(selection),
+        "watch": list(watch),
+    }
     return replace(
         job,
-        variables={**job.variables, **_VARIABLES},
-        files={**job.files, **probes, f"{_PACKAGE}/orders.json": json.dumps(orders).encode()},
+        variables={**job.variables, **_VARIABLES, **_OFFLINE},
+        files={
+            **job.files,
+            **_probes(*_PROBES),
+            f"{_PACKAGE}/orders.json": json.dumps(orders).encode(),
+        },
         reports=[*job.reports, _REPORT],
     )
 
 
-def read(outcome: Outcome) -> Reading | None:
+def read(outcome: Outcome, tree: Tree) -> Reading | None:
     """None if neither runner started."""
     runner, results, problem, unfinished = None, [], None, 0
+    watched: dict[str, Cause] = {}
+    is_watching, notes = False, []
     for line in outcome.reports.get(_REPORT, b"").splitlines():
         try:
             record = _LINE.validate_json(line)
@@ -75,21 +125,51 @@ def read(outcome: Outcome) -> Reading | None:
             break
         match record:
             case _Started():
-                runner, unfinished = record.started, unfinished + 1
+                runner, unfinished, is_watching = record.started, unfinished + 1, record.watching
             case _Ended():
                 problem, unfinished = problem or record.problem, unfinished - 1
+            case _Watched():
+                watched[record.model_dump_json()] = _placed(record.watched, tree)
+            case _WatchLost():
+                notes = [_WATCH_LOST]
             case Result():
-                detail = clip(record.detail, DETAIL_CHARACTERS)
-                results.append(record.model_copy(update={"detail": detail}))
+                results.append(_completed(record, tree))
     if runner is None:
         return None
     if unfinished:
         problem = problem or f"{runner} died before its last test"
     elif not results:
         problem = problem or f"{runner} found no tests"
-    return Reading(runner=runner, results=results, problem=problem and clip(problem, 200))
+    return Reading(
+        runner=runner,
+        results=results,
+        problem=problem and clip(problem, 200),
+        notes=notes,
+        watched=list(watched.values()) if is_watching and not notes else None,
+    )
+
+
+def _completed(result: Result, tree: Tree) -> Result:
+    file = result.id.partition("::")[0]
+    return Result(
+        id=result.id,
+        status=result.status,
+        detail=clip(result.detail, DETAIL_CHARACTERS),
+        file=file if file in tree.entries else None,
+        raised=[_placed(cause, tree) for cause in result.raised],
+    )
+
+
+def _placed(cause: Cause, tree: Tree) -> Cause:
+    frames = []
+    for frame in cause.frames:
+        path = frame.path.removeprefix(f"{REPO}/")
+        frames.append(
+            frame.model_copy(update={"repo_path": path if path in tree.entries else None})
+        )
+    return cause.model_copy(update={"frames": frames})
 
 
 def _probes(*names: str) -> dict[str, bytes]:
     folder = files("tracefix.runners.probes")
-    return {f"{_PACKAGE}/{name}": folder.joinpath(name).read_bytes() for name in names}
+    return {f"{_PACKAGE}/{name}.py": folder.joinpath(f"{name}.py").read_bytes() for name in names}

@@ -49,17 +49,17 @@ class Reading(Value):
     results: list[Result] = []
     problem: str | None = None
     """Why the suite did not run to its end, as a clause."""
-
-
-class SuiteRun(Reading):
-    exit_code: int
-    output: str = ""
     notes: list[str] = []
     watched: list[Cause] | None = None
     """Each exception in the watched files, caught or not, with only the frame it passed through.
 
     None if nothing was watched, or this runner cannot watch.
     """
+
+
+class SuiteRun(Reading):
+    exit_code: int
+    output: str = ""
 
     @property
     def failures(self) -> list[Result]:

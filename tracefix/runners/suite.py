@@ -8,7 +8,7 @@ from tracefix.git import Tree
 from tracefix.runners import node, python, tap
 from tracefix.runners.plan import Plan
 from tracefix.runners.results import Reading, Status, SuiteRun, clip
-from tracefix.sandbox import REPO, Job, Outcome, Sandbox
+from tracefix.sandbox import REPO, Audit, Job, Outcome, Sandbox
 
 _MOST_PATHS = 100
 # Build tools ask git for a version. The history stays outside, so they get an empty one.
@@ -19,21 +19,22 @@ _EMPTY_HISTORY = (
 
 
 class Suite:
-    def __init__(self, sandbox: Sandbox, base: Tree) -> None:
+    def __init__(self, sandbox: Sandbox, base: Tree, audit: Audit = lambda _: None) -> None:
         self.base = base
         self._sandbox = sandbox
+        self._audit = audit
         self._plan = Plan.of(base)
         self.command = self._plan.test
 
     def prepare(self) -> str:
         """The key of the snapshot that holds the dependencies, built now if it is missing."""
         plan = self._plan
-        setup = Job(self.base, f"{_EMPTY_HISTORY}\n{plan.setup}", {"CI": "true"})
+        setup = Job(self.base, f"{_EMPTY_HISTORY}\n{plan.setup}", {"CI": "true"}, audit=self._audit)
         if plan.python:
-            setup = python.in_fresh_environment(setup)
+            setup = python.in_fresh_environment(setup, plan.test)
         return self._sandbox.snapshot(setup, plan.manifests)
 
-    def run(self, tree: Tree, paths: Sequence[str] = ()) -> SuiteRun:
+    def run(self, tree: Tree, paths: Sequence[str] = (), watch: Sequence[str] = ()) -> SuiteRun:
         """Test the tree; with `paths`, only those files, folders or `file::test` ids."""
         try:
             selection = _selection(tree, paths)
@@ -41,20 +42,28 @@ class Suite:
             return SuiteRun(exit_code=2, problem=str(error))
         narrowed = node.narrowed(self.command, self.base, selection)
         command = f'export PATH="$PATH:{REPO}/node_modules/.bin"\n{narrowed or self.command}'
-        job = Job(tree, command, {"CI": "true"} | node.variables(self.command, self.base))
+        job = Job(
+            tree,
+            command,
+            {"CI": "true"} | node.variables(self.command, self.base),
+            audit=self._audit,
+        )
         if self._plan.python:
-            job = python.with_probes(job, selection)
+            job = python.instrumented(job, self.base, selection, watch)
         outcome = self._sandbox.run(self.prepare(), job)
-        probed = python.read(outcome)
+        probed = python.read(outcome, tree)
         reading = probed or tap.read(outcome.output) or Reading()
         ran_whole = selection and not (narrowed or probed)
         return SuiteRun(
             runner=reading.runner,
             results=reading.results,
             problem=_problem(outcome, reading),
+            watched=reading.watched,
             exit_code=outcome.exit_code,
             output=clip(outcome.output),
-            notes=["This test command cannot be narrowed, so it ran whole."] if ran_whole else [],
+            notes=["This test command cannot be narrowed, so it ran whole."]
+            if ran_whole
+            else reading.notes,
         )
 
     def baseline(self) -> SuiteRun:

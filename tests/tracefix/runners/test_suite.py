@@ -105,7 +105,7 @@ def test_paths_are_never_shell_or_options(make_suite):
         ("", "pytest", "found no tests"),
         ("", "python -m unittest", "found no tests"),
         (PASSING, "python -m absent", "(?s)exited with code 1.*No module named absent"),
-        ("import absent", "pytest", "(?s)while collecting.*absent"),
+        ("import absent", "pytest", "(?s)could not be set up.*absent"),
         ("import absent", "python -m unittest", "could not be set up"),
         ("import os\ndef test_a(): os._exit(0)", "pytest", "died before its last test"),
     ],

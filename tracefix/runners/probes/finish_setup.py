@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import compileall
 import json
 import re
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote, urlparse
@@ -30,6 +32,19 @@ def copied_from(installed: metadata.Distribution, repo: Path) -> Path | None:
     return repo if shadows else None
 
 
+def compile_dependencies(site: str, repo: Path) -> None:
+    """Test runs keep no bytecode, so each would compile again whatever is not compiled now."""
+    compileall.compile_dir(site, quiet=2, workers=0)
+    if Path(site, "pytest").exists():
+        # pytest has bytecode of its own for every package that holds a plugin.
+        before = set(repo.rglob("*.pyc"))
+        with tempfile.TemporaryDirectory() as empty:
+            command = [sys.executable, "-I", "-m", "pytest", "--collect-only"]
+            subprocess.run(command, cwd=empty, capture_output=True, check=False)
+        for ours in set(repo.rglob("*.pyc")) - before:  # it could outlive a patch to its source
+            ours.unlink()
+
+
 def main(repo: Path, inputs: str) -> None:
     site = sysconfig.get_path("purelib")
     # Tests would import a copy and never see the patch, so each becomes a link to the tree.
@@ -37,6 +52,7 @@ def main(repo: Path, inputs: str) -> None:
         if folder is not None:
             install = ["pip", "install", "--no-deps", "--force-reinstall", "--editable", folder]
             subprocess.run([sys.executable, "-m", *map(str, install)], check=True)
+    compile_dependencies(site, repo)
     Path(site, "tracefix.pth").write_text(f"{inputs}\nimport tracefix_probes.startup\n")
 
 

@@ -5,18 +5,34 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
-import os
+from collections.abc import Generator
 from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
 
 import pytest
 
-from .report import REPO, SELECTION, Report, is_recording, recording
+from .exceptions import chain
+from .report import (
+    REPO,
+    SELECTED_PATHS,
+    SELECTION,
+    WATCH,
+    Report,
+    Verdict,
+    in_repo,
+    is_recording,
+    is_selected,
+    recording,
+)
+from .watch import watcher
 
 _PROBLEMS = {
     2: "pytest was interrupted",
     3: "pytest met an internal error",
     4: "pytest could not find a test it was given, or refused an option",
 }
+_IMPORT_WRAPPERS = ("CollectError", "ConftestImportFailure")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -25,51 +41,110 @@ def pytest_configure(config: pytest.Config) -> None:
     if is_outermost or hasattr(config, "workerinput"):  # an xdist worker collects for itself
         # Stopping at a failure that was there already would hide every new one behind it.
         config.option.maxfail = 0
+        config.option.continue_on_collection_errors = True
+        config.pluginmanager.register(_Witness())
         if SELECTION:
-            config.args = [f"{REPO}/{path}" for path in SELECTION]
+            _narrow(config)
+        if WATCH:
+            config.pluginmanager.register(_Watch())
+        if SELECTION or WATCH:  # such a run cannot reach pytest-cov's threshold
+            config.known_args_namespace.cov_fail_under = 0
     if is_outermost:
         stack = ExitStack()
         config.add_cleanup(stack.close)
         report = stack.enter_context(recording("pytest"))
-        config.pluginmanager.register(_Recorder(report, str(config.rootpath)))
+        config.pluginmanager.register(_Recorder(report, config.rootpath))
+
+
+def _narrow(config: pytest.Config) -> None:
+    """pytest gets only files, since it runs nothing at all if one test that it is given is gone."""
+    config.args = [f"{REPO}/{path}" for path in SELECTED_PATHS]
+    if hasattr(config.option, "dist") and all(Path(each).is_file() for each in config.args):
+        # xdist's workers would take longer to start than a few files take to run.
+        vars(config.option).update(dist="no", numprocesses=0, tx=[])
+
+
+def _id(file: object, nodeid: str) -> str:
+    """pytest's own ids start at its root folder, which need not be the repository's."""
+    written, separator, test = nodeid.partition("::")
+    return (in_repo(str(file)) or written) + separator + test
+
+
+def _node_id(node: Any) -> str:
+    return _id(getattr(node, "path", None) or node.fspath, node.nodeid)
+
+
+class _Witness:
+    """Works where the tests run. What it adds to a report, xdist carries to the recorder."""
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        for item in items:  # before xdist adds its group's name
+            item.tracefix_id = _node_id(item)  # type: ignore[attr-defined]
+        if SELECTION:
+            items[:] = [item for item in items if is_selected(_node_id(item))]
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        report.tracefix_id = _node_id(collector)
+        if report.failed and getattr(report, "call", None):
+            error = report.call.excinfo.value
+            is_wrapper = type(error).__name__ in _IMPORT_WRAPPERS
+            report.tracefix_raised = chain((is_wrapper and error.__context__) or error)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: Any) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        report.tracefix_id = getattr(item, "tracefix_id", None)
+        if report.failed and call.excinfo:
+            report.tracefix_raised = chain(call.excinfo.value)
+
+
+class _Watch:
+    def __init__(self) -> None:
+        self._watcher = watcher()
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_protocol(self) -> Generator[None, Any, None]:
+        with self._watcher.watching():
+            yield
 
 
 class _Recorder:
-    def __init__(self, report: Report, root: str) -> None:
+    def __init__(self, report: Report, root: Path) -> None:
         self._report = report
-        folder = os.path.relpath(root, REPO)
-        self._prefix = "" if folder == "." else f"{folder}/"
-        self._running: dict[str, tuple[str, str]] = {}
-        self._unloadable = False
+        self._root = root
+        self._running: dict[str, Verdict] = {}
+        self._uncollected: set[str] = set()
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if not report.passed:
-            self._unloadable |= report.failed
-            status = "error" if report.failed else "skipped"
-            self._report.result(self._prefix + report.nodeid, status, _detail(report))
+        if not report.passed and report.nodeid not in self._uncollected:
+            self._uncollected.add(report.nodeid)  # each xdist worker reports it
+            self._write(report, _failure("error", report) if report.failed else Verdict("skipped"))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """A test reports on each phase and subtest. Its first failure stands."""
-        status, detail = self._running.pop(report.nodeid, ("skipped", ""))
-        if status not in ("failed", "error"):
+        verdict = self._running.pop(report.nodeid, Verdict("skipped"))
+        if verdict.status not in ("failed", "error"):
             if report.failed:
                 is_around = report.when in ("setup", "teardown")
-                status, detail = "error" if is_around else "failed", _detail(report)
+                verdict = _failure("error" if is_around else "failed", report)
             elif report.when == "call":
-                status = "passed" if report.passed else "skipped"
+                verdict = Verdict("passed" if report.passed else "skipped")
         if report.when in ("setup", "call"):
-            self._running[report.nodeid] = status, detail
+            self._running[report.nodeid] = verdict
         else:  # its teardown, or xdist's notice that a worker died in it
-            self._report.result(self._prefix + report.nodeid, status, detail)
+            self._write(report, verdict)
 
-    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        problem = _PROBLEMS.get(exitstatus)
-        if problem and self._unloadable:
-            problem = "pytest stopped at errors while collecting the tests"
-        elif self._running:
-            problem = "pytest was stopped in the middle of a test"
-        self._report.write(problem=problem)
+    def pytest_sessionfinish(self, exitstatus: int) -> None:
+        stopped = "pytest was stopped in the middle of a test"
+        self._report.write(problem=stopped if self._running else _PROBLEMS.get(exitstatus))
+
+    def _write(self, report: pytest.TestReport | pytest.CollectReport, verdict: Verdict) -> None:
+        test = getattr(report, "tracefix_id", None)
+        self._report.result(test or _id(self._root / report.fspath, report.nodeid), verdict)
 
 
-def _detail(report: pytest.TestReport | pytest.CollectReport) -> str:
-    return report.longreprtext if report.failed else ""
+def _failure(status: str, report: pytest.TestReport | pytest.CollectReport) -> Verdict:
+    return Verdict(status, report.longreprtext, getattr(report, "tracefix_raised", ()))

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from os import write as _write
+from os.path import realpath
 from pathlib import Path
+from typing import Any, NamedTuple
 
 _ORDERS = json.loads(Path(__file__).with_name("orders.json").read_bytes())
 REPO: str = _ORDERS["repo"]
 SELECTION: list[str] = _ORDERS["selection"]
+SELECTED_PATHS = list(dict.fromkeys(each.partition("::")[0] for each in SELECTION))
+WATCH: list[str] = _ORDERS["watch"]
 _RECORDING = "TRACEFIX_RECORDING"
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def is_recording() -> bool:
@@ -19,12 +25,20 @@ def is_recording() -> bool:
     return _RECORDING in os.environ
 
 
+def is_selected(test: str) -> bool:
+    return any(f"{test}::".startswith((f"{s}::", f"{s}/", f"{s}[")) for s in SELECTION)
+
+
+def in_repo(file: str) -> str | None:
+    path = realpath(file)
+    return path[len(REPO) + 1 :] if path.startswith(f"{REPO}/") else None
+
+
 @contextmanager
 def recording(runner: str) -> Iterator[Report]:
     os.environ[_RECORDING] = runner
-    # Opened once and unbuffered: tests replace `open`, and a crash must not lose what came before.
-    report = Report(os.open(_ORDERS["report"], os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600))
-    report.write(started=runner)
+    report = Report()
+    report.write(started=runner, watching=bool(WATCH))
     try:
         yield report
     finally:
@@ -33,12 +47,22 @@ def recording(runner: str) -> Iterator[Report]:
 
 
 class Report:
-    def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor
-        self._write, self._encode = os.write, json.JSONEncoder(ensure_ascii=False).encode
+    def __init__(self) -> None:
+        # Opened once and unbuffered: tests replace `open`, and a crash must lose nothing.
+        self.descriptor = os.open(_ORDERS["report"], os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        self._room_for_frames = 40_000
 
-    def write(self, **fields: str | None) -> None:
-        self._write(self.descriptor, f"{self._encode(fields)}\n".encode(errors="replace"))
+    def write(self, **fields: object) -> None:
+        _write(self.descriptor, f"{_encode(fields)}\n".encode(errors="replace"))
 
-    def result(self, test: str, status: str, detail: str = "") -> None:
-        self.write(id=test, status=status, detail=detail[-4000:])
+    def result(self, test: str, verdict: Verdict) -> None:
+        # Thousands of deep failures must not push the report past the size that is read back.
+        self._room_for_frames -= sum(len(cause["frames"]) for cause in verdict.raised)
+        raised = verdict.raised if self._room_for_frames > 0 else []
+        self.write(id=test, status=verdict.status, detail=verdict.detail[-4000:], raised=raised)
+
+
+class Verdict(NamedTuple):
+    status: str
+    detail: str = ""
+    raised: Sequence[dict[str, Any]] = ()

@@ -2,7 +2,7 @@
 
 import os
 
-from .report import is_recording
+from .report import WATCH, is_recording
 
 if not is_recording():
     from . import unittest_hook
@@ -10,3 +10,8 @@ if not is_recording():
     unittest_hook.install()
     plugins = [*os.environ.get("PYTEST_PLUGINS", "").split(","), f"{__package__}.pytest_plugin"]
     os.environ["PYTEST_PLUGINS"] = ",".join(dict.fromkeys(filter(None, plugins)))
+elif WATCH:
+    from .watch import WATCHING, watcher
+
+    if WATCHING in os.environ:
+        watcher().turn_on()

@@ -1,85 +1,79 @@
-"""Makes unittest's runner, which Django's builds on, report each test and narrow the run."""
+"""Makes unittest's runner, which Django's builds on, report each test."""
 
 from __future__ import annotations
 
-import os
-import sys
 import unittest
-from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
 
-from .report import REPO, SELECTION, is_recording, recording
+from . import unittest_loading
+from .exceptions import chain
+from .report import SELECTION, WATCH, Verdict, is_recording, recording
+from .unittest_cases import cases, id_of, is_stand_in
+from .watch import watcher
 
 
 def install() -> None:
+    unittest_loading.install()
     run = unittest.TextTestRunner.run
 
     def run_and_report(runner: Any, suite: Any) -> Any:
         if is_recording():
             return run(runner, suite)
         if SELECTION:
-            suite = unittest.TestSuite(case for case in _cases(suite) if _is_selected(case))
+            suite = unittest_loading.selected(cases(suite))
         # Stopping at a failure that was there already would hide every new one behind it.
         runner.failfast = False
-        passed = _watch_successes(runner)
+        heard = _listen(runner)
         with recording("unittest") as report:
-            result = run(runner, suite)
-            for test, (status, detail) in _verdicts(passed, result).items():
-                report.result(test, status, detail)
+            with watcher().watching() if WATCH else nullcontext():
+                result = run(runner, suite)
+            for test, verdict in _verdicts(heard, result).items():
+                report.result(test, verdict)
             report.write(problem="unittest was interrupted" if result.shouldStop else None)
         return result
 
     unittest.TextTestRunner.run = run_and_report  # type: ignore[method-assign, assignment]
 
 
-def _watch_successes(runner: Any) -> list[str]:
-    """A result lists every kind of test but the ones that passed."""
-    passed = []
+def _listen(runner: Any) -> dict[str, Verdict]:
+    """A result keeps neither the tests that passed nor the exceptions of those that failed."""
+    heard: dict[str, Verdict] = {}
 
-    class Watched(runner.resultclass):  # type: ignore[misc]
-        def addSuccess(self, test: unittest.TestCase) -> None:
-            passed.append(_id(test))
+    def note_failure(test: Any, error: BaseException) -> None:
+        name = id_of(test)
+        if name not in heard or not heard[name].raised:  # not its tear-down's, which follows
+            raised = chain(getattr(test, "tracefix_error", None) or error)
+            heard[name] = Verdict("error" if is_stand_in(test) else "failed", raised=raised)
+
+    class Listening(runner.resultclass):  # type: ignore[misc]
+        def addSuccess(self, test: Any) -> None:
+            heard.setdefault(id_of(test), Verdict("passed"))
             super().addSuccess(test)
 
-    runner.resultclass = Watched
-    return passed
+        def addError(self, test: Any, err: Any) -> None:
+            note_failure(test, err[1])
+            super().addError(test, err)
+
+        def addFailure(self, test: Any, err: Any) -> None:
+            note_failure(test, err[1])
+            super().addFailure(test, err)
+
+        def addSubTest(self, test: Any, subtest: Any, err: Any) -> None:
+            if err:
+                note_failure(subtest, err[1])
+            super().addSubTest(test, subtest, err)
+
+    runner.resultclass = Listening
+    return heard
 
 
-def _verdicts(passed: list[str], result: unittest.TestResult) -> dict[str, tuple[str, str]]:
-    verdicts = {_id(test): ("skipped", "") for test, _ in result.skipped + result.expectedFailures}
-    verdicts.update(dict.fromkeys(passed, ("passed", "")))
+def _verdicts(heard: dict[str, Verdict], result: unittest.TestResult) -> dict[str, Verdict]:
+    left_out = result.skipped + result.expectedFailures
+    verdicts = {**{id_of(test): Verdict("skipped") for test, _ in left_out}, **heard}
     for test in result.unexpectedSuccesses:
-        verdicts[_id(test)] = "failed", "It passed, but is marked as expected to fail."
-    for test, detail in result.failures + result.errors:
-        verdicts[_id(test)] = "error" if _is_stand_in(test) else "failed", detail
+        verdicts[id_of(test)] = Verdict("failed", "It passed, but is marked as expected to fail.")
+    for test, detail in reversed(result.failures + result.errors):
+        name = id_of(test)
+        verdicts[name] = verdicts.get(name, Verdict("failed"))._replace(detail=detail)
     return verdicts
-
-
-def _is_stand_in(test: Any) -> bool:
-    """unittest makes up a test for a module that it cannot import or a class it cannot set up."""
-    return type(test).__module__ in ("unittest.loader", "unittest.suite")
-
-
-def _id(test: Any) -> str:
-    """In pytest's form, which is also how a selection names a test."""
-    case = getattr(test, "test_case", test)
-    parameters = f"[{test._subDescription()}]" if case is not test else ""
-    file = getattr(sys.modules.get(type(case).__module__), "__file__", None)
-    path = os.path.relpath(file, REPO) if file else ".."
-    if path.startswith(".."):
-        return str(test.id())
-    return f"{path}::{type(case).__name__}::{case._testMethodName}{parameters}"
-
-
-def _cases(suite: Any) -> Iterator[unittest.TestCase]:
-    if isinstance(suite, unittest.TestCase):
-        yield suite
-    else:
-        for member in suite:
-            yield from _cases(member)
-
-
-def _is_selected(test: unittest.TestCase) -> bool:
-    name = f"{_id(test)}::"
-    wanted = (path.partition("[")[0] for path in SELECTION)
-    return _is_stand_in(test) or any(name.startswith((f"{p}::", f"{p}/")) for p in wanted)
