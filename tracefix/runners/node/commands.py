@@ -1,0 +1,69 @@
+"""Works out a Node project's commands from its manifests."""
+
+import re
+import shlex
+
+from pydantic import BaseModel, Field, ValidationError
+
+from tracefix.errors import InputError
+from tracefix.git import Tree
+from tracefix.sandbox import ENV
+
+_QUIETLY = "--no-audit --no-fund"
+_PINNED = re.compile(r"(?P<name>yarn|pnpm)@(?P<version>\d[\w.-]*)(\+.*)?")
+_PNPM_FOR_LOCK = {"5": "7", "6": "8"}
+_RUNNERS = {"vitest": "npx vitest run", "jest": "npx jest", "tape": "npx tape 'test/**/*.js'"}
+
+
+class _Package(BaseModel):
+    scripts: dict[str, object] = {}
+    development: dict[str, object] = Field({}, alias="devDependencies")
+    manager: str = Field("", alias="packageManager")
+
+
+def is_project(tree: Tree) -> bool:
+    return "package.json" in tree.entries
+
+
+def test_command(tree: Tree) -> str:
+    """npm runs the script whoever installed the packages, since they are in `node_modules`."""
+    package = _package(tree)
+    script = package.scripts.get("test")
+    if script and "no test specified" not in str(script):
+        return "npm test"
+    installed = (command for name, command in _RUNNERS.items() if name in package.development)
+    return next(installed, "node --test")
+
+
+def setup_steps(tree: Tree) -> list[str]:
+    pinned = _PINNED.fullmatch(_package(tree).manager)
+    versions = {pinned["name"]: pinned["version"]} if pinned else {}
+    locked = "package-lock.json" in tree.entries or "npm-shrinkwrap.json" in tree.entries
+    if locked and not pinned:
+        return [f"npm ci {_QUIETLY}"]
+    if "yarn" not in versions and (lock := tree.text("pnpm-lock.yaml")) is not None:
+        layout = re.search(r"lockfileVersion: \W?(\d+)", lock)
+        version = versions.get("pnpm") or _PNPM_FOR_LOCK.get(layout[1] if layout else "", "10")
+        return [_tool(f"pnpm@{version}"), f"pnpm install --frozen-lockfile --store-dir {ENV}/pnpm"]
+    if (lock := tree.text("yarn.lock")) is not None:
+        if "__metadata:" not in lock:
+            return [_tool(f"yarn@{versions.get('yarn', '1')}"), "yarn install --frozen-lockfile"]
+        settings = (
+            'YARN_NODE_LINKER=node-modules YARN_ENABLE_TELEMETRY=0 YARN_HTTPS_PROXY="$HTTPS_PROXY" '
+            'YARN_NPM_REGISTRY_SERVER="$(npm config get registry)"'
+        )
+        yarn = _tool(f"@yarnpkg/cli-dist@{versions.get('yarn', '4')}")
+        return [yarn, f"{settings} yarn install --immutable"]
+    return [f"npm {'ci' if locked else 'install'} {_QUIETLY}"]
+
+
+def _tool(package: str) -> str:
+    return f"npm install --global --prefix {ENV} {_QUIETLY} {shlex.quote(package)}"
+
+
+def _package(tree: Tree) -> _Package:
+    try:
+        return _Package.model_validate_json(tree.text("package.json") or "{}")
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"]
+        raise InputError(f"package.json cannot be read ({cause}); correct it.") from None
