@@ -11,29 +11,32 @@ from tracefix.config import tomlfile
 from tracefix.config.section import Section
 from tracefix.errors import InputError
 from tracefix.git import Tree
-from tracefix.runners import node, pip
+from tracefix.runners import go, node, pip
 
 FILE = ".tracefix.toml"
 _MOST_CHARACTERS = 16_000
 
 _MANIFEST = re.compile(
     r"""(.*/)?( pyproject\.toml | setup\.(py|cfg) | Pipfile | package\.json | \.npmrc
-    | [^/]*[.-]lock(\.json|\.yaml|\.toml)? | npm-shrinkwrap\.json | go\.(mod|sum) | Makefile )""",
+    | [^/]*[.-]lock(\.json|\.yaml|\.toml)? | npm-shrinkwrap\.json | go\.(mod|sum|work)
+    | Makefile | uv\.toml | poetry\.toml )""",
     re.VERBOSE,
 )
-_PYTHON_COMMAND = re.compile(r"\b(python3?|pip3?|pytest)\b")
+_PYTHON_COMMAND = re.compile(r"\b(python3?|pip3?|pytest|uv|poetry)\b")
 _NODE_COMMAND = re.compile(r"\b(node|npm|npx|yarn|pnpm|tape|jest|vitest|mocha)\b")
+_GO_COMMAND = re.compile(r"\b(go|gotestsum)\b")
 
 
-def _command(text: str) -> str:
+def _text(text: str) -> str:
     if "\0" in text or len(text) > _MOST_CHARACTERS:
-        raise ValueError(f"should be a shell command of at most {_MOST_CHARACTERS} characters")
+        raise ValueError(f"should be text of at most {_MOST_CHARACTERS} characters")
     return text.strip()
 
 
 class _Commands(Section):
-    setup: Annotated[str, AfterValidator(_command)] | None = None
-    test: Annotated[str, AfterValidator(_command)] | None = None
+    setup: Annotated[str, AfterValidator(_text)] | None = None
+    test: Annotated[str, AfterValidator(_text)] | None = None
+    junit: Annotated[str, AfterValidator(_text)] | None = None
 
 
 class _Settings(Section):
@@ -48,6 +51,9 @@ class Plan:
     test: str
     python: bool
     """Whether both commands get a virtual environment."""
+    go: bool
+    junit: str | None
+    """The path or glob of the JUnit XML that the test command writes."""
     manifests: dict[str, str]
     """A digest for each path whose change calls for a new snapshot."""
 
@@ -58,27 +64,38 @@ class Plan:
         test = given.test or _test_command(base)
         setup = _setup_command(base, test) if given.setup is None else given.setup
         python = pip.is_project(base) or bool(_PYTHON_COMMAND.search(f"{setup}\n{test}"))
-        return cls(setup, test, python, _manifests(base, setup))
+        uses_go = go.is_project(base) or bool(_GO_COMMAND.search(test))
+        return cls(setup, test, python, uses_go, given.junit, _manifests(base, setup))
 
 
 def _test_command(base: Tree) -> str:
+    # A Go service often has a package.json for its pages, and a few Python scripts.
+    has_go_tests = any(path.endswith("_test.go") for path in base.entries)
+    if go.is_project(base) and (has_go_tests or not (node.is_project(base) or pip.has_tests(base))):
+        return go.test_command(base)
     if node.is_project(base) and not pip.has_tests(base):
         return node.test_command(base)
     if pip.is_project(base):
         return pip.test_command(base)
     raise InputError(
-        "The repository has neither a Python project nor a package.json at its root; "
+        "The repository has no Python project, package.json or go.mod at its root; "
         f"say how it is tested with [sandbox] setup and test in {FILE}."
     )
 
 
 def _setup_command(base: Tree, test: str) -> str:
-    names_python, names_node = _PYTHON_COMMAND.search(test), _NODE_COMMAND.search(test)
+    """For the languages that the test command names; for all, if it is `make test` or the like."""
+    names_python, names_node, names_go = (
+        each.search(test) for each in (_PYTHON_COMMAND, _NODE_COMMAND, _GO_COMMAND)
+    )
+    names_none = not (names_python or names_node or names_go)
     steps = []
-    if names_python or (pip.is_project(base) and not names_node):
+    if names_python or (names_none and pip.is_project(base)):
         steps += pip.setup_steps(base, test)
-    if node.is_project(base) and (names_node or not names_python):
+    if node.is_project(base) and (names_node or names_none):
         steps += node.setup_steps(base)
+    if go.is_project(base) and (names_go or names_none):
+        steps += go.setup_steps(base)
     return " && ".join(steps)
 
 

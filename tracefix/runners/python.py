@@ -138,8 +138,6 @@ def read(outcome: Outcome, tree: Tree) -> Reading | None:
         return None
     if unfinished:
         problem = problem or f"{runner} died before its last test"
-    elif not results:
-        problem = problem or f"{runner} found no tests"
     return Reading(
         runner=runner,
         results=results,

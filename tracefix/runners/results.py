@@ -8,6 +8,7 @@ from tracefix.models.event import Cause
 from tracefix.models.gate import Tally
 
 DETAIL_CHARACTERS = 1500
+NO_TESTS = "found no tests"
 _OUTPUT_CHARACTERS = 20_000
 _FAILURES_NAMED = 20
 _FAILURES_EXPLAINED = 4
@@ -60,6 +61,12 @@ class Reading(Value):
 class SuiteRun(Reading):
     exit_code: int
     output: str = ""
+
+    @property
+    def found_no_tests(self) -> bool:
+        """Whether the runner worked, and had nothing to run."""
+        is_quiet = self.problem in (None, f"{self.runner} {NO_TESTS}")
+        return self.runner is not None and not self.results and is_quiet
 
     @property
     def failures(self) -> list[Result]:

@@ -2,20 +2,33 @@
 
 import posixpath
 from collections.abc import Sequence
+from typing import Protocol
 
 from tracefix.errors import TracefixError
 from tracefix.git import Tree
-from tracefix.runners import node, python, tap
+from tracefix.runners import go, junit, node, python, tap
 from tracefix.runners.plan import Plan
-from tracefix.runners.results import Reading, Status, SuiteRun, clip
+from tracefix.runners.results import NO_TESTS, Reading, Status, SuiteRun, clip
 from tracefix.sandbox import REPO, Audit, Job, Outcome, Sandbox
 
 _MOST_PATHS = 100
+_UNPROBED = (None, "tap", junit.RUNNER)
+_RAN_WHOLE = "This test command cannot be narrowed, so it ran whole."
+# With these, finding nothing more likely means a wrong command than a project without tests.
+_MUST_HAVE_TESTS = ("pytest", "unittest", junit.RUNNER)
 # Build tools ask git for a version. The history stays outside, so they get an empty one.
 _EMPTY_HISTORY = (
     "git init --quiet --template= && git -c user.name=tracefix -c user.email=tracefix@invalid "
     "commit --quiet --allow-empty --message=snapshot"
 )
+
+
+class _Runner(Protocol):
+    def instrumented(
+        self, job: Job, base: Tree, selection: Sequence[str], watch: Sequence[str]
+    ) -> Job: ...
+
+    def read(self, outcome: Outcome, tree: Tree) -> Reading | None: ...
 
 
 class Suite:
@@ -24,52 +37,54 @@ class Suite:
         self._sandbox = sandbox
         self._audit = audit
         self._plan = Plan.of(base)
+        self._runners: list[_Runner] = [python, go, node] if self._plan.python else [go, node]
         self.command = self._plan.test
 
     def prepare(self) -> str:
         """The key of the snapshot that holds the dependencies, built now if it is missing."""
         plan = self._plan
-        setup = Job(self.base, f"{_EMPTY_HISTORY}\n{plan.setup}", {"CI": "true"}, audit=self._audit)
+        setup = self._job(self.base, f"{_EMPTY_HISTORY}\n{plan.setup}")
+        if plan.go:
+            setup = go.in_fresh_environment(setup)
         if plan.python:
             setup = python.in_fresh_environment(setup, plan.test)
         return self._sandbox.snapshot(setup, plan.manifests)
 
     def run(self, tree: Tree, paths: Sequence[str] = (), watch: Sequence[str] = ()) -> SuiteRun:
-        """Test the tree; with `paths`, only those files, folders or `file::test` ids."""
+        """Test the tree; with `paths`, only those files, folders or `Result.name`s.
+
+        `watch` names the files whose exceptions are listed in `watched`.
+        """
         try:
             selection = _selection(tree, paths)
         except ValueError as error:
-            return SuiteRun(exit_code=2, problem=str(error))
-        narrowed = node.narrowed(self.command, self.base, selection)
-        command = f'export PATH="$PATH:{REPO}/node_modules/.bin"\n{narrowed or self.command}'
-        job = Job(
-            tree,
-            command,
-            {"CI": "true"} | node.variables(self.command, self.base),
-            audit=self._audit,
-        )
-        if self._plan.python:
-            job = python.instrumented(job, self.base, selection, watch)
+            if not self._plan.junit:
+                return SuiteRun(exit_code=2, problem=str(error))
+            selection = []  # JUnit's names need not start with a file
+        job = self._job(tree, self.command)
+        for runner in self._runners:
+            job = runner.instrumented(job, self.base, selection, watch)
+        if self._plan.junit:
+            job = junit.collecting(job, self._plan.junit)
         outcome = self._sandbox.run(self.prepare(), job)
-        probed = python.read(outcome, tree)
-        reading = probed or tap.read(outcome.output) or Reading()
-        ran_whole = selection and not (narrowed or probed)
+        reading = self._read(outcome, tree)
+        ran_whole = paths and reading.runner in _UNPROBED
         return SuiteRun(
             runner=reading.runner,
             results=reading.results,
             problem=_problem(outcome, reading),
+            notes=reading.notes or ([_RAN_WHOLE] if ran_whole else []),
             watched=reading.watched,
             exit_code=outcome.exit_code,
             output=clip(outcome.output),
-            notes=["This test command cannot be narrowed, so it ran whole."]
-            if ran_whole
-            else reading.notes,
         )
 
     def baseline(self) -> SuiteRun:
         """The base's own results. Raises TracefixError if no patch could be judged by them."""
         run = self.run(self.base)
         problem, statuses = run.problem, {result.status for result in run.results}
+        if run.found_no_tests and run.runner not in _MUST_HAVE_TESTS:
+            return run.model_copy(update={"problem": None})
         if not problem and statuses and statuses <= {Status.ERROR, Status.SKIPPED}:
             problem = "every test was skipped or could not be set up"
         if problem is None:
@@ -79,6 +94,17 @@ class Suite:
             "setup and test commands to .tracefix.toml that work in a fresh clone, with no network "
             f"for the tests, or raise the limit that they hit.\n\n{run.output[-2000:]}".strip()
         )
+
+    def _job(self, tree: Tree, command: str) -> Job:
+        return Job(tree, command, {"CI": "true"}, audit=self._audit)
+
+    def _read(self, outcome: Outcome, tree: Tree) -> Reading:
+        """The probes know most, then JUnit XML, then TAP in the output."""
+        readings = (runner.read(outcome, tree) for runner in self._runners)
+        reading = next(filter(None, readings), None) or tap.read(outcome.output) or Reading()
+        if self._plan.junit and reading.runner in _UNPROBED:
+            return junit.read(outcome, tree)
+        return reading
 
 
 def _selection(tree: Tree, paths: Sequence[str]) -> list[str]:
@@ -100,6 +126,9 @@ def _selection(tree: Tree, paths: Sequence[str]) -> list[str]:
 def _problem(outcome: Outcome, reading: Reading) -> str | None:
     if outcome.limit:
         return f"the tests ran past {outcome.limit}"
-    if reading.problem is None and outcome.exit_code and not reading.results:
+    if reading.problem or reading.results:
+        return reading.problem
+    # pytest, Jest and Vitest fail when they find nothing; Go does only when it cannot start.
+    if outcome.exit_code and reading.runner in (*_UNPROBED, "go test"):
         return f"the command exited with code {outcome.exit_code} and reported on no test"
-    return reading.problem
+    return reading.runner and f"{reading.runner} {NO_TESTS}"

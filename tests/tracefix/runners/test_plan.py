@@ -79,3 +79,32 @@ def test_only_what_decides_the_install_calls_for_a_new_snapshot(make_tree):
     for path in ("ci/deps", "uv.lock", "web/package-lock.json", "requirements/base.txt"):
         before, last = last, Plan.of(make_tree({path: "new"})).manifests
         assert last != before
+
+
+@pytest.mark.parametrize(
+    ("lock", "pyproject", "install"),
+    [
+        ("uv.lock", "", "uv sync --frozen --inexact"),
+        (
+            "uv.lock",
+            "[tool.uv.workspace]\n[dependency-groups]\ntests = []\ndocs = []",
+            "uv sync --frozen --inexact --all-packages --group=tests",
+        ),
+        ("poetry.lock", '[project]\nname = "My-Shop"', "poetry install"),
+        ("other", "[tool.poetry.group.test]", "poetry install --no-root --with=test"),
+    ],
+)
+def test_a_lock_file_is_installed_by_its_own_tool(make_tree, lock, pyproject, install):
+    files = {lock: "", "pyproject.toml": pyproject, "my_shop/a.py": "", "requirements.txt": ""}
+    assert Plan.of(make_tree(files)).setup == f"{install} && pip install pytest"
+
+
+def test_a_go_project_is_tested_as_one_whatever_lies_beside_it(make_tree):
+    files = {"go.mod": "", "a_test.go": "", "package.json": "{}", "tools/test_a.py": ""}
+    plan = Plan.of(make_tree(files))
+    assert (plan.setup, plan.test, plan.go) == ("go mod download", "go test ./...", True)
+
+
+def test_the_gate_table_is_left_to_the_gate(make_tree):
+    plan = Plan.of(make_tree({"a.py": "", ".tracefix.toml": "[gate]\nanything = 1"}))
+    assert plan.test == "python -m pytest"

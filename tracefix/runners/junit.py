@@ -1,0 +1,129 @@
+"""Brings back and reads the JUnit XML that any test command can write."""
+
+import io
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
+
+from junitparser import Error, Failure, TestCase
+
+from tracefix.git import Tree
+from tracefix.intake.mapping import map_frames
+from tracefix.intake.traces.finding import find_traces
+from tracefix.models.event import Cause
+from tracefix.runners.results import DETAIL_CHARACTERS, Reading, Result, Status, clip
+from tracefix.sandbox import REPO, REPORTS, Job, Outcome
+
+RUNNER = "junit"
+_REPORT = "junit"
+_MOST_ELEMENTS = 500_000
+_MOST_DEPTH = 50
+_MOST_TRACES = 200
+_TRACE_CHARACTERS = 64_000
+_NAME_CHARACTERS = 1000
+
+# Reports that were there before the tests are backdated, to tell them from new ones. Each new one
+# comes back as its length on a line, then its bytes.
+_COLLECTING = """\
+each_report() ( shopt -s globstar 2>/dev/null; for f in {pattern}; do [ -f "$f" ] && $1 "$f"; done )
+backdate() {{ touch -t 198001020000 "$1"; }}
+collect() {{ [ "$1" -nt {reports}/start ] && wc -c < "$1" && cat "$1"; }}
+each_report backdate; backdate {reports}/start
+(eval {command}); code=$?
+each_report collect > {reports}/{report}
+exit $code"""
+
+
+def collecting(job: Job, pattern: str) -> Job:
+    """`pattern` is a path or glob, from the repository's root."""
+    pieces = re.split(r"([*?]+)", pattern if pattern.startswith("/") else f"./{pattern}")
+    glob = "".join(piece if n % 2 else shlex.quote(piece) for n, piece in enumerate(pieces))
+    command = _COLLECTING.format(
+        pattern=glob, command=shlex.quote(job.command), reports=REPORTS, report=_REPORT
+    )
+    return replace(job, command=command, reports=[*job.reports, _REPORT])
+
+
+def read(outcome: Outcome, tree: Tree) -> Reading:
+    if not outcome.reports.get(_REPORT):
+        return Reading(runner=RUNNER, problem="the command wrote no JUnit XML where `junit` says")
+    results, room_for_traces = [], _MOST_TRACES
+    try:
+        for suite, case in _cases(outcome.reports[_REPORT]):
+            result = _result(suite, case, tree)
+            if result.failed and (room_for_traces := room_for_traces - 1) >= 0:
+                result = result.model_copy(update={"raised": _raised(case, tree)})
+            results.append(result)
+    except (ParseError, ValueError, LookupError) as error:
+        problem = f"the JUnit XML cannot be read ({clip(str(error), 100)})"
+        return Reading(runner=RUNNER, problem=problem)
+    return Reading(runner=RUNNER, results=results)
+
+
+class _BoundedTree(TreeBuilder):
+    def __init__(self, room: int) -> None:
+        super().__init__()
+        self.room, self._depth = room, 0
+
+    def doctype(self, *_: object) -> None:
+        raise ValueError("it has a DOCTYPE, whose entities could expand without limit")
+
+    def start(self, tag: str, attributes: dict[str, str], /) -> Element:
+        self.room, self._depth = self.room - 1, self._depth + 1
+        if self.room < 0 or self._depth > _MOST_DEPTH:
+            raise ValueError(f"it passes {_MOST_ELEMENTS:,} elements or {_MOST_DEPTH} levels")
+        return super().start(tag, attributes)
+
+    def end(self, tag: str, /) -> Element:
+        self._depth -= 1
+        return super().end(tag)
+
+
+def _cases(reports: bytes) -> Iterator[tuple[str, TestCase]]:
+    stream, room = io.BytesIO(reports), _MOST_ELEMENTS
+    while length := stream.readline(30):
+        document = stream.read(min(int(length), len(reports))).lstrip()
+        builder = _BoundedTree(room)
+        parser = XMLParser(target=builder)
+        # In pieces, because the parser hears of a refusal only at the end of what it was fed.
+        for start in range(0, len(document), 2**20):
+            parser.feed(document[start : start + 2**20])
+        root, room = parser.close(), builder.room
+        # Any parent will do: Node writes cases straight under <testsuites>.
+        for parent in root.iter():
+            for element in parent.iterfind("testcase"):
+                case = TestCase.fromelem(element)  # type: ignore[no-untyped-call]
+                yield parent.get("name", ""), case
+
+
+def _result(suite: str, case: TestCase, tree: Tree) -> Result:
+    status = Status.SKIPPED if case.is_skipped else Status.PASSED
+    if case.is_failure or case.is_error:
+        status = Status.FAILED if case.is_failure else Status.ERROR
+    path = case._elem.get("file", "").removeprefix(f"{REPO}/").removeprefix("./")
+    file = path if path in tree.entries else None
+    parts = (file, case.classname or suite, case.name)
+    return Result(
+        id="::".join(clip(part, _NAME_CHARACTERS) for part in parts if part),
+        status=status,
+        detail=clip(_failure_text(case), DETAIL_CHARACTERS),
+        file=file,
+    )
+
+
+def _failure_text(case: TestCase) -> str:
+    for told in case.result:
+        if isinstance(told, Failure | Error):
+            message, text = told.message or "", told.text or ""
+            return (text if message[:200] in text else f"{message}\n{text}").strip()
+    return ""
+
+
+def _raised(case: TestCase, tree: Tree) -> list[Cause]:
+    traces = find_traces(clip(_failure_text(case), _TRACE_CHARACTERS))
+    if not traces:
+        return []
+    event = map_frames(traces[0][1], tree.entries)
+    return [*event.causes, Cause(type=event.type, message=event.message, frames=event.frames)]
