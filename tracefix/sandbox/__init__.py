@@ -63,9 +63,9 @@ class Sandbox(Protocol):
     def snapshot(self, setup: Job, manifests: Mapping[str, str]) -> str:
         """The key of what `setup` leaves in REPO and ENV, built now if it is missing.
 
-        Set-up has the network. Its tree counts towards the key only through `manifests`, a digest
-        for each path that decides what gets installed.
+        Set-up reaches only package indexes. Its tree counts towards the key only through
+        `manifests`, a digest for each path that decides what gets installed.
         """
 
     def run(self, snapshot: str, job: Job) -> Outcome:
-        """Run the job without a network, on a throwaway copy of the snapshot."""
+        """Run the job with no network but the forwards, on a throwaway copy of the snapshot."""

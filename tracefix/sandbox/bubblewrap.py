@@ -4,44 +4,65 @@ import hashlib
 import json
 import os
 import platform
+import re
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
-
-from filelock import FileLock
 
 from tracefix import places
 from tracefix.config.sandbox import SandboxConfig
-from tracefix.errors import InputError, TracefixError, TransientError
-from tracefix.git import Entry
+from tracefix.errors import InputError, TransientError
+from tracefix.git import Entry, Tree
 from tracefix.programs import BUBBLEWRAP
 from tracefix.sandbox import ENV, INPUTS, REPO, REPORTS, Job, Outcome, checkout
+from tracefix.sandbox.audit import audited
+from tracefix.sandbox.gateway import RELAY, Gateway
 from tracefix.sandbox.indexes import IndexSettings
-from tracefix.sandbox.leftovers import read_plain_file, scratch_folder
+from tracefix.sandbox.leftovers import blot_out, read_plain_file, scratch_folder
+from tracefix.sandbox.limits import setup_failure
 from tracefix.sandbox.process import MEGABYTE, supervise
+from tracefix.sandbox.snapshots import Snapshots
 from tracefix.sandbox.toolchain import Toolchain
+from tracefix.sandbox.usage import Meter
 
 Options = list[str | Path]
 
+_PROVIDER = "bubblewrap"
 _HOME = "/sandbox/home"
-_REMOVED = "/sandbox/removed"
+_OWN = "/sandbox/.tracefix"
+# With a user namespace of its own, a job could mount memory where it is not measured.
 _ISOLATION = (
-    "--unshare-all --unshare-user --uid 1000 --gid 1000 --hostname sandbox --cap-drop ALL "
-    "--die-with-parent --proc /proc --dev /dev"
+    "--unshare-all --unshare-user --disable-userns --uid 1000 --gid 1000 --hostname sandbox "
+    f"--cap-drop ALL --die-with-parent --proc /proc --dev /dev --dir /tmp --dir {_HOME} "
+    f"--chdir {REPO}"
 )
 _ETC = {
     "/etc/passwd": f"sandbox:x:1000:1000::{_HOME}:/bin/sh\n".encode(),
     "/etc/group": b"sandbox:x:1000:\n",
     "/etc/hosts": b"127.0.0.1 localhost sandbox\n::1 localhost\n",
 }
-_NAME_SERVICE = [Path("/etc/resolv.conf"), Path("/etc/hosts")]
+
+
+@dataclass(frozen=True)
+class _Launch:
+    """What sets one start apart from the next."""
+
+    command: str
+    options: Options
+    files: Mapping[str, bytes]
+    """Read-only, by their path inside."""
+    writable: Mapping[str, Path]
+    """Folders on disk, by their path inside. Whatever else it writes is held in memory."""
+    gateway: Gateway
+    seconds: float
 
 
 class Bubblewrap:
-    """Keeps each snapshot in `folder/KEY`: `repo`, `env`, and the listing of the tree in `repo`."""
+    """A snapshot holds `repo`, `env`, and the id and listing of the tree in `repo`."""
 
     def __init__(self, config: SandboxConfig, folder: Path) -> None:
         self._config = config
@@ -51,38 +72,39 @@ class Bubblewrap:
         with scratch_folder(self._ready_folder) as scratch:
             (scratch / "repo").mkdir()
             overlay: Options = ["--overlay-src", scratch / "repo", "--tmp-overlay", REPO]
-            self._enter(scratch, "true", overlay, {}, self._config.test_seconds)
+            writable, seconds = {REPORTS: scratch / "out"}, self._config.test_seconds
+            self._enter(scratch, _Launch("true", overlay, {}, writable, Gateway({}), seconds))
 
     def snapshot(self, setup: Job, manifests: Mapping[str, str]) -> str:
-        key = self._key(setup, manifests)
-        with FileLock(self._ready_folder / f"{key}.lock"):
-            if not (self._folder / key).exists():
-                with scratch_folder(self._folder) as scratch:
-                    self._build(setup, scratch).rename(self._folder / key)
+        inputs = (sorted(each.items()) for each in (setup.variables, setup.files, manifests))
+        machine = (self._toolchain, self._config.mounts, platform.machine())
+        key = hashlib.sha256(ascii((setup.command, *inputs, machine)).encode()).hexdigest()[:32]
+        self._snapshots.ensure(key, partial(self._build, setup, key))
         return key
 
     def run(self, snapshot: str, job: Job) -> Outcome:
-        kept = self._folder / snapshot
-        if not kept.exists():
-            raise TransientError(f"Snapshot {snapshot} is gone; trying again will rebuild it.")
-        listing = json.loads((kept / "tree.json").read_bytes())
-        built_from = {path: Entry(*entry) for path, entry in listing.items()}
-        removed = b"".join(os.fsencode(f"{p}\0") for p in checkout.removed(job.tree, built_from))
-        with scratch_folder(self._folder) as scratch:
-            # The worker writes a layer of its own and the sandbox does the deleting, so the
-            # worker never touches a path that set-up could have turned into a symlink.
-            checkout.write(job.tree, scratch / "changes", over=built_from)
+        config, gateway = self._config, Gateway.for_tests(self._config)
+        with (
+            audited(job, _PROVIDER, snapshot, gateway.network) as ending,
+            self._snapshots.using(snapshot) as kept,
+            scratch_folder(self._folder) as scratch,
+        ):
+            layers, removed = _layers(job.tree, kept, scratch)
+            configured = {name: value.get_secret_value() for name, value in config.env.items()}
             options: Options = [
-                *("--overlay-src", kept / "repo", "--overlay-src", scratch / "changes"),
-                *("--tmp-overlay", REPO),
-                *("--overlay-src", kept / "env", "--tmp-overlay", ENV),
-                *_exported(job.variables),
+                *(word for layer in layers for word in ("--overlay-src", layer)),
+                *("--tmp-overlay", REPO, "--overlay-src", kept / "env", "--tmp-overlay", ENV),
+                *_exported({**configured, **job.variables}),
             ]
-            command = f"xargs -0 rm -rf -- < {_REMOVED} || exit\n{job.command}"
-            files = _inputs(job) | {_REMOVED: removed}
-            outcome = self._enter(scratch, command, options, files, self._config.test_seconds)
-            limit = self._config.output_megabytes * MEGABYTE
-            found = {name: read_plain_file(scratch / "out" / name, limit) for name in job.reports}
+            command, files = job.command, _inputs(job)
+            if removed:
+                command = f"xargs -0 rm -rf -- < {_OWN}/removed || exit\n{command}"
+                files[f"{_OWN}/removed"] = b"".join(os.fsencode(f"{path}\0") for path in removed)
+            out = scratch / "out"
+            launch = _Launch(command, options, files, {REPORTS: out}, gateway, config.test_seconds)
+            outcome = ending.outcome = self._enter(scratch, launch)
+            limit = config.output_megabytes * MEGABYTE
+            found = {name: read_plain_file(out / name, limit) for name in job.reports}
         return replace(outcome, reports={n: data for n, data in found.items() if data is not None})
 
     @cached_property
@@ -93,76 +115,90 @@ class Bubblewrap:
     def _bwrap(self) -> Path:
         return BUBBLEWRAP.locate()
 
+    @cached_property
+    def _host(self) -> Options:
+        """What every job sees of this machine."""
+        toolchain, mounts = self._toolchain, [Path(each) for each in self._config.mounts]
+        for mount in mounts:
+            if not mount.exists():
+                raise InputError(f"{mount} does not exist; create it, or correct sandbox.mounts.")
+        path = ":".join([f"{ENV}/bin", *toolchain.search_path])
+        variables = {"HOME": _HOME, "LANG": "C.UTF-8", "PATH": path, **toolchain.variables}
+        return [*self._read_only([*toolchain.paths, *mounts]), *_exported(variables)]
+
+    @property
+    def _snapshots(self) -> Snapshots:
+        return Snapshots(self._ready_folder, self._config.cache_gigabytes)
+
     @property
     def _ready_folder(self) -> Path:
         if platform.system() != "Linux":
             raise InputError(
-                f"The sandbox needs Linux and this is {sys.platform}; "
-                "run tracefix in a Linux virtual machine or in WSL 2."
+                f"bubblewrap needs Linux and this is {sys.platform}; "
+                'set sandbox.provider to "container".'
             )
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return self._folder
 
-    def _key(self, setup: Job, manifests: Mapping[str, str]) -> str:
-        inputs = (sorted(each.items()) for each in (setup.variables, setup.files, manifests))
-        facts = (setup.command, *inputs, self._toolchain, platform.machine())
-        return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
-
-    def _build(self, setup: Job, scratch: Path) -> Path:
-        built = scratch / "snapshot"
-        (built / "env").mkdir(parents=True)
+    def _build(self, setup: Job, key: str, built: Path) -> None:
         checkout.write(setup.tree, built / "repo", over={})
+        (built / "tree.id").write_text(setup.tree.id)
         (built / "tree.json").write_text(json.dumps(setup.tree.entries))
         indexes = IndexSettings.of_host(self._toolchain.node)
+        gateway = Gateway.for_setup(self._config, indexes)
         options: Options = [
-            "--share-net",
-            *self._read_only([*_NAME_SERVICE, *indexes.paths]),
-            *("--bind", built / "repo", REPO, "--bind", built / "env", ENV),
-            *_exported({**indexes.variables, **setup.variables}),
+            *self._read_only(indexes.paths),
+            *_exported({**indexes.variables, **gateway.variables, **setup.variables}),
         ]
         files = _inputs(setup) | {f"{_HOME}/.npmrc": indexes.npmrc_file}
-        outcome = self._enter(scratch, setup.command, options, files, self._config.setup_seconds)
+        with (
+            audited(setup, _PROVIDER, key, gateway.network) as ending,
+            scratch_folder(self._folder) as scratch,
+        ):
+            # Downloads and builds are too big to hold in memory.
+            writable = {"/tmp": scratch / "tmp", _HOME: scratch / "home", REPORTS: scratch / "out"}
+            writable |= {REPO: built / "repo", ENV: built / "env"}
+            seconds = self._config.setup_seconds
+            launch = _Launch(setup.command, options, files, writable, gateway, seconds)
+            outcome = ending.outcome = self._enter(scratch, launch)
         if outcome.limit or outcome.exit_code:
-            raise _setup_failure(outcome)
-        return built
+            output = indexes.without_credentials(outcome.output)
+            raise setup_failure(replace(outcome, output=output), gateway.problems)
+        blot_out(indexes.credentials, built)
 
-    def _enter(
-        self,
-        scratch: Path,
-        command: str,
-        options: Options,
-        files: Mapping[str, bytes],
-        seconds: float,
-    ) -> Outcome:
-        """Run a command in the surroundings that every job has, plus `options` and `files`."""
-        common: Options = [*_ISOLATION.split(), "--chdir", REPO]
-        for name, inside in (("tmp", "/tmp"), ("home", _HOME), ("out", REPORTS)):
-            (scratch / name).mkdir()
-            common += ["--bind", scratch / name, inside]
-        for number, (inside, content) in enumerate({**_ETC, **files}.items()):
+    def _enter(self, scratch: Path, launch: _Launch) -> Outcome:
+        options: Options = [*_ISOLATION.split()]
+        for inside, folder in launch.writable.items():
+            folder.mkdir(exist_ok=True)
+            options += ["--bind", folder, inside]
+        options += [*self._host, *launch.options]
+        for number, (inside, content) in enumerate({**_ETC, **launch.files}.items()):
             (scratch / str(number)).write_bytes(content)
-            common += ["--ro-bind", scratch / str(number), inside]
-        common += self._read_only(self._toolchain.paths)
-        common += _exported(
-            {
-                "HOME": _HOME,
-                "LANG": "C.UTF-8",
-                "PATH": ":".join([f"{ENV}/bin", *self._toolchain.search_path]),
-                "TRACEFIX_PYTHON": str(self._toolchain.python.executable),
-            }
-        )
-        return self._start([*common, *options], command, seconds)
+            options += ["--ro-bind", scratch / str(number), inside]
+        with ExitStack() as stack:
+            if ports := " ".join(map(str, launch.gateway.ports)):
+                stack.enter_context(launch.gateway.listening(scratch / "gateway"))
+                options += ["--ro-bind", scratch / "gateway", f"{_OWN}/gateway"]
+                options += ["--ro-bind", RELAY, f"{_OWN}/relay.py"]
+                relay = f'"$TRACEFIX_PYTHON" -IS {_OWN}/relay.py {_OWN}/gateway {ports}'
+                launch = replace(launch, command=f"{relay} || exit\n{launch.command}")
+            return self._start(options, launch)
 
-    def _start(self, options: Sequence[str | Path], command: str, seconds: float) -> Outcome:
+    def _start(self, options: Sequence[str | Path], launch: _Launch) -> Outcome:
+        config = self._config
         shell = "/bin/bash" if Path("/bin/bash").exists() else "/bin/sh"
-        # The options go by file, because an index's password must stay out of process lists.
+        # For a burst between two measurements: the kernel's out-of-memory killer takes the job
+        # before the worker, and an ordinary user's forks fail at twice the limit.
+        backstop = f"echo 1000 > /proc/self/oom_score_adj; ulimit -u {2 * config.processes}"
+        # The options go by file, because passwords must stay out of process lists.
         with tempfile.TemporaryFile() as arguments, tempfile.TemporaryFile() as status:
             arguments.write(b"".join(os.fsencode(option) + b"\0" for option in options))
             arguments.seek(0)
             keep = arguments.fileno(), status.fileno()
             argv = [str(self._bwrap), "--args", str(keep[0]), "--json-status-fd", str(keep[1])]
-            argv += [shell, "-c", command]
-            outcome = supervise(argv, keep, seconds, self._config.output_megabytes)
+            argv += [shell, "-c", f"{{ {backstop}; }} 2> /dev/null; {launch.command}"]
+            meter = Meter(config, partial(_first_process, keep[1]), [*launch.writable.values()])
+            outcome = supervise(argv, keep, launch.seconds, config.output_megabytes, meter.exceeded)
             status.seek(0)
             # bubblewrap reports an exit code only for a command that it managed to start.
             if outcome.limit or b'"exit-code"' in status.read():
@@ -174,14 +210,37 @@ class Bubblewrap:
     def _read_only(self, paths: Iterable[Path]) -> Options:
         """Mounts for the paths, with an empty folder over any private one that they hold."""
         private = [each.resolve() for each in (Path.home(), places.home(), self._folder)]
+        existing = list(dict.fromkeys(filter(os.path.exists, paths)))
         options: Options = []
-        for path in filter(os.path.exists, paths):
+        for path in existing:
             real = path.resolve()
+            if real != path and real in existing and len(path.parts) == 2:
+                options += ["--symlink", real, path]  # /bin and the like; a mount is slower
+                continue
             options += ["--ro-bind", real, path]
             for folder in private:
                 if folder.is_relative_to(real) and folder.exists():
-                    options += ["--tmpfs", path / folder.relative_to(real)]
+                    options += ["--size", "4096", "--tmpfs", path / folder.relative_to(real)]
         return options
+
+
+def _layers(tree: Tree, kept: Path, scratch: Path) -> tuple[list[Path], list[str]]:
+    """The folders that add up to the tree, lowest first, and the paths to delete from them.
+
+    The worker writes a layer of its own and the sandbox does the deleting, so the worker never
+    touches a path that set-up could have turned into a symlink.
+    """
+    if (kept / "tree.id").read_text() == tree.id:
+        return [kept / "repo"], []
+    listing = json.loads((kept / "tree.json").read_bytes())
+    built_from = {path: Entry(*entry) for path, entry in listing.items()}
+    checkout.write(tree, scratch / "changes", over=built_from)
+    return [kept / "repo", scratch / "changes"], checkout.removed(tree, built_from)
+
+
+def _first_process(status: int) -> int | None:
+    found = re.search(rb'"child-pid": (\d+)\D', os.pread(status, 4096, 0))
+    return int(found[1]) if found else None
 
 
 def _inputs(job: Job) -> dict[str, bytes]:
@@ -190,16 +249,6 @@ def _inputs(job: Job) -> dict[str, bytes]:
 
 def _exported(variables: Mapping[str, str]) -> list[str]:
     return [word for name, value in variables.items() for word in ("--setenv", name, value)]
-
-
-def _setup_failure(outcome: Outcome) -> TracefixError:
-    problem = (
-        f"ran past {outcome.limit}; shorten it, or raise the limit in tracefix.toml's [sandbox]"
-        if outcome.limit
-        else f"failed with exit code {outcome.exit_code}; "
-        "put a command that works in a fresh clone under [sandbox] setup in .tracefix.toml"
-    )
-    return TracefixError(f"The project's set-up {problem}.\n\n{outcome.output[-2000:]}".strip())
 
 
 def _start_failure(output: str, bwrap: Path) -> InputError:

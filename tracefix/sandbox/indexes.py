@@ -58,6 +58,11 @@ class IndexSettings:
         tokens += [login.rpartition(":")[2] for login in logins]
         return [f"{login}@" for login in logins] + [t for t in tokens if len(t) >= _SHORTEST_TOKEN]
 
+    def without_credentials(self, text: str) -> str:
+        for credential in self.credentials:
+            text = text.replace(credential.removesuffix("@"), "****")
+        return text
+
     @property
     def _values(self) -> list[str]:
         return [*self.variables.values(), *(value for _, value in self.npmrc)]

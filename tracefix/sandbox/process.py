@@ -5,17 +5,26 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from tracefix.sandbox import Outcome
 
 MEGABYTE = 2**20
-_POLL_SECONDS = 0.1  # cancellation cannot reach a thread while it waits
+_POLL_SECONDS = 0.05  # cancellation cannot reach a thread while it waits
 
 
-def supervise(argv: Sequence[str], keep: Sequence[int], seconds: float, megabytes: int) -> Outcome:
-    """Run `argv` with no environment, and with the file descriptors in `keep` left open."""
+def supervise(
+    argv: Sequence[str],
+    keep: Sequence[int],
+    seconds: float,
+    megabytes: int,
+    exceeded: Callable[[], str | None] = lambda: None,
+) -> Outcome:
+    """Run `argv` with no environment, and with the file descriptors in `keep` left open.
+
+    `exceeded` is asked again and again for any other limit that the process is past.
+    """
     output, limit, deadline = bytearray(), None, time.monotonic() + seconds
     with subprocess.Popen(
         argv,
@@ -39,6 +48,8 @@ def supervise(argv: Sequence[str], keep: Sequence[int], seconds: float, megabyte
                     limit = f"the limit of {megabytes} MB of output (sandbox.output_megabytes)"
                 elif time.monotonic() > deadline:
                     limit = f"the time limit of {seconds:g} seconds"
+                else:
+                    limit = exceeded()
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)

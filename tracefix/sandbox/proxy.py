@@ -101,7 +101,7 @@ class IndexProxy:
             raise _RefusalError(
                 403,
                 f"Set-up may not reach {host}, which leads to the worker itself; if a mirror runs "
-                f"there, add {authority}, with its port, to `indexes` in tracefix.toml's [sandbox].",
+                f"there, add {authority}, port and all, to `indexes` in tracefix.toml's [sandbox].",
             )
         proxy = self._proxies.get(scheme)
         exempt = urllib.request.proxy_bypass_environment(authority, self._proxies)  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""The parts of this machine that sandboxed code may see: the system's programs, Python and Node."""
+"""The parts of this machine that sandboxed code may see: system programs, Python, Node and Go."""
 
 import shutil
 import subprocess
@@ -32,6 +32,7 @@ _SYSTEM_DATA = [
 ]
 _ASK_PYTHON = "import sys; print(sys._base_executable); print(sys.version)"
 _ASK_NODE = "process.execPath + '\\n' + process.version"
+_ASK_GO = ("go", "env", "GOROOT", "GOVERSION")
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,36 @@ class Interpreter:
 
 
 @dataclass(frozen=True)
+class Go:
+    root: Path
+    version: str
+
+    @classmethod
+    def find(cls) -> Self | None:
+        if shutil.which("go") is None:
+            return None
+        # Outside any module, whose go.mod could make it fetch another toolchain.
+        answer = subprocess.run(_ASK_GO, cwd="/", capture_output=True, text=True)
+        root, _, version = answer.stdout.strip().partition("\n")
+        return cls(Path(root).resolve(), version) if version else None
+
+    @property
+    def programs(self) -> Path:
+        """Some packages keep only links in GOROOT's `bin`, or nothing."""
+        own = self.root / "bin/go"
+        return (own if own.exists() else Path(shutil.which("go") or own)).resolve().parent
+
+    @property
+    def paths(self) -> list[Path]:
+        is_apart = not self.programs.is_relative_to(self.root)
+        return [self.root, *(self.programs / name for name in ("go", "gofmt") if is_apart)]
+
+
+@dataclass(frozen=True)
 class Toolchain:
     python: Interpreter
     node: Interpreter | None
+    go: Go | None
 
     @classmethod
     def find(cls, python: str | None) -> Self:
@@ -75,7 +103,7 @@ class Toolchain:
             raise InputError(
                 f"`{python}` does not run as Python 3; set sandbox.python to an interpreter's path."
             )
-        return cls(found, Interpreter.ask("node", "-p", _ASK_NODE))
+        return cls(found, Interpreter.ask("node", "-p", _ASK_NODE), Go.find())
 
     @property
     def _interpreters(self) -> list[Interpreter]:
@@ -86,10 +114,16 @@ class Toolchain:
         """What to mount, where it exists."""
         system = [prefix / name for prefix in _SYSTEM for name in _PROGRAM_FOLDERS]
         own = [path for interpreter in self._interpreters for path in interpreter.paths]
-        return [*system, *map(Path, _SYSTEM_DATA), *own]
+        return [*system, *map(Path, _SYSTEM_DATA), *own, *(self.go.paths if self.go else [])]
 
     @property
     def search_path(self) -> list[str]:
         own = [each.executable.parent for each in self._interpreters if each.paths]
+        own += [self.go.programs] if self.go else []
         system = [prefix / name for prefix in _SYSTEM for name in ("bin", "sbin")]
         return [str(folder) for folder in own + system]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        go = {"GOROOT": str(self.go.root)} if self.go else {}
+        return {"TRACEFIX_PYTHON": str(self.python.executable), **go}

@@ -1,16 +1,19 @@
 import fcntl
 import os
-import socket
+import shutil
+import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from tests.support.processes import eventually
 from tests.support.repos import commit, mirrored_tree
+from tests.tracefix.sandbox.contract import Contract, python, run
 from tracefix.config.sandbox import SandboxConfig
-from tracefix.errors import InputError, TracefixError
-from tracefix.git import EXECUTABLE, SYMLINK, File
+from tracefix.errors import InputError, TracefixError, TransientError
+from tracefix.git import File
+from tracefix.programs import Program
 from tracefix.sandbox import Job
 from tracefix.sandbox.bubblewrap import Bubblewrap
 
@@ -30,31 +33,10 @@ def tree(make_tree):
     return make_tree({"a.txt": "a\n", "pkg/b.txt": "b\n", "old/c.txt": "c\n"})
 
 
-def run(box, tree, command, setup="true", **fields):
-    return box.run(box.snapshot(Job(tree, setup), {}), Job(tree, command, **fields))
-
-
-def test_a_job_takes_variables_and_files_and_gives_output_and_reports(box, tree):
-    box.check()
-    command = 'cat a.txt; echo "$WORD" >&2; cp /sandbox/in/x /sandbox/out/y; exit 3'
-    fields = {"variables": {"WORD": "$(hi)"}, "files": {"x": b"\xff"}, "reports": ["y", "absent"]}
-    outcome = run(box, tree, command, **fields)
-    assert (outcome.exit_code, outcome.output) == (3, "a\n$(hi)\n")
-    assert outcome.reports == {"y": b"\xff"}
-
-
-def test_a_run_is_the_given_tree_over_what_setup_wrote(box, tree):
-    key = box.snapshot(Job(tree, "echo made > pkg/generated"), {})
-    changed = tree.changed({"a.txt": None, "old/c.txt": None, "pkg/b.txt": None}).changed(
-        {
-            "a.txt/now-a-folder": File(b"inside\n"),
-            "pkg/run": File(b"#!/bin/sh\necho ran\n", EXECUTABLE),
-            "link": File(b"pkg/generated", SYMLINK),
-            ".gitattributes": File(b"* export-ignore\n* text eol=crlf\n"),
-        }
-    )
-    outcome = box.run(key, Job(changed, "ls . pkg; pkg/run; cat link a.txt/*"))
-    assert outcome.output == ".:\na.txt\nlink\npkg\n\npkg:\ngenerated\nrun\nran\nmade\ninside\n"
+class TestContract(Contract):
+    @pytest.fixture
+    def make_sandbox(self, folder):
+        return lambda **settings: Bubblewrap(SandboxConfig(**settings), folder)
 
 
 def test_a_snapshot_serves_a_tree_from_another_mirror(box, tree, tmp_path):
@@ -63,24 +45,6 @@ def test_a_snapshot_serves_a_tree_from_another_mirror(box, tree, tmp_path):
     other = mirrored_tree(tmp_path / "other", tmp_path / "other.git")
     assert box.snapshot(Job(other, "true"), {}) == key
     assert box.run(key, Job(other, "ls; cat a.txt")).output == "a.txt\nother\n"
-
-
-def test_the_key_follows_the_command_and_the_manifests(box, tree):
-    recipes = [("true", {}), (":", {}), ("true", {"lock": "1"}), ("true", {"lock": "2"})]
-    assert len({box.snapshot(Job(tree, setup), manifests) for setup, manifests in recipes}) == 4
-
-
-def test_a_run_leaves_the_snapshot_as_it_was(box, tree):
-    assert run(box, tree, "rm -r pkg && echo x > a.txt && touch /sandbox/env/x").exit_code == 0
-    assert run(box, tree, "cat a.txt pkg/b.txt; ls /sandbox/env").output == "a\nb\n"
-
-
-def test_racing_callers_build_a_snapshot_once(box, tree, monkeypatch):
-    builds, build = [], box._build
-    monkeypatch.setattr(box, "_build", lambda *given: builds.append(1) or build(*given))
-    with ThreadPoolExecutor(4) as threads:
-        keys = set(threads.map(lambda _: box.snapshot(Job(tree, "sleep 0.2"), {}), range(4)))
-    assert len(keys) == len(builds) == 1
 
 
 def test_a_failed_setup_shows_its_output_and_leaves_nothing(box, tree, folder):
@@ -101,23 +65,6 @@ def test_the_worker_follows_no_symlink_that_sandboxed_code_made(box, tree, tmp_p
     assert [path.read_text() for path in outside.iterdir()] == ["planted"]
 
 
-def test_the_workers_files_and_variables_are_out_of_sight(box, tree, home, monkeypatch):
-    home.mkdir(exist_ok=True)
-    (home / "note").write_text("planted")
-    monkeypatch.setenv("NOTE", "planted")
-    look = f"env; cat {home}/note {__file__}"
-    outcome = run(box, tree, f"cat seen; {look}", setup=f"({look}) > seen; true")
-    assert "PATH=" in outcome.output
-    assert "planted" not in outcome.output
-
-
-def test_only_setup_has_the_network(box, tree):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        code = f"import socket; socket.create_connection({listener.getsockname()})"
-        connect = f'"$TRACEFIX_PYTHON" -c "{code}"'
-        assert "ConnectionRefusedError" in run(box, tree, connect, setup=connect).output
-
-
 def test_setup_borrows_the_index_settings_and_the_snapshot_keeps_none(
     box, tree, tmp_path, folder, monkeypatch
 ):
@@ -128,7 +75,7 @@ def test_setup_borrows_the_index_settings_and_the_snapshot_keeps_none(
     monkeypatch.delenv("PIP_CERT", raising=False)
     monkeypatch.delenv("PIP_PROXY", raising=False)
     setup = (
-        'env > ~/log; [ -n "$PIP_PROXY" ] && [ -z "$PIP_USER" ] && grep -q certificate "$PIP_CERT"'
+        'env > ~/log; ! grep planted ~/log && [ -z "$PIP_USER" ] && grep -q certificate "$PIP_CERT"'
     )
     assert "PIP_" not in run(box, tree, "env", setup=setup).output
     assert not any(b"planted" in p.read_bytes() for p in folder.rglob("*") if p.is_file())
@@ -146,31 +93,18 @@ def test_a_mount_that_holds_the_state_folder_does_not_show_it(
     assert "planted" not in seen
 
 
-@pytest.mark.parametrize(
-    ("limits", "command", "words"),
-    [
-        ({"test_seconds": 0.3}, "exec >&- 2>&-; sleep 600", "time limit"),
-        ({"output_megabytes": 1}, "yes", "1 MB of output"),
-    ],
-)
-def test_a_command_is_stopped_at_its_limits(folder, tree, limits, command, words):
-    outcome = run(Bubblewrap(SandboxConfig(**limits), folder), tree, command)
-    assert words in outcome.limit
-    assert len(outcome.output) < 2**21
+def is_free(lock):
+    with lock.open() as file:
+        try:
+            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB) is None
+        except BlockingIOError:
+            return False
 
 
 def test_no_process_outlives_its_job(box, tree, folder):
     holder = "exec 9> lock; flock 9 && { setsid sleep 600 >&- 2>&- & }"
     lock = folder / box.snapshot(Job(tree, holder), {}) / "repo/lock"
-
-    def is_free():
-        with lock.open() as file:
-            try:
-                return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB) is None
-            except BlockingIOError:
-                return False
-
-    assert eventually(is_free)
+    assert eventually(lambda: is_free(lock))
 
 
 @pytest.mark.parametrize(
@@ -201,3 +135,73 @@ def test_the_interpreter_is_a_setting(folder):
     Bubblewrap(SandboxConfig(python=sys.executable), folder).check()
     with pytest.raises(InputError, match=r"sandbox\.python"):
         Bubblewrap(SandboxConfig(python=str(folder / "absent")), folder).check()
+
+
+WORKER = """
+import sys
+from pathlib import Path
+from tracefix.config.sandbox import SandboxConfig
+from tracefix.git import Repository, Tree
+from tracefix.sandbox import Job
+from tracefix.sandbox.bubblewrap import Bubblewrap
+
+folder, mirror, tree, command = sys.argv[1:]
+job = Job(Tree(Repository.mirror(Path(mirror)), tree), command)
+Bubblewrap(SandboxConfig(), Path(folder)).snapshot(job, {})
+"""
+
+
+def test_a_killed_worker_leaves_no_process_and_the_next_sweeps_up(box, tree, folder, tmp_path):
+    holder = "exec 9> lock; flock 9; setsid sleep 600 & touch started; sleep 600"
+    argv = [sys.executable, "-c", WORKER, folder, tmp_path / "mirror.git", tree.id, holder]
+    with subprocess.Popen(argv) as worker:
+        try:
+            (started,) = eventually(lambda: list(folder.glob("*/*/repo/started")))
+            box.check()
+            assert not is_free(started.with_name("lock"))
+        finally:
+            worker.kill()
+    assert eventually(lambda: is_free(started.with_name("lock")))
+    box.check()
+    assert [path for path in folder.iterdir() if path.is_dir()] == []
+
+
+def test_a_snapshot_that_is_gone_is_transient_and_audited(box, tree, folder):
+    key, rows = box.snapshot(Job(tree, "true"), {}), []
+    shutil.rmtree(folder / key)
+    with pytest.raises(TransientError, match="rebuild"):
+        box.run(key, Job(tree, "true", audit=rows.append))
+    assert [(row.image, row.network, row.exit_code) for row in rows] == [(key, "none", None)]
+
+
+def test_only_a_job_with_forwards_starts_a_relay(box, tree, folder):
+    look = "grep -l 'rela[y].py' /proc/[0-9]*/cmdline"
+    forwarding = Bubblewrap(SandboxConfig(forwards={5432: "127.0.0.1:5432"}), folder)
+    assert run(forwarding, tree, look).exit_code == 0
+    assert run(box, tree, look).exit_code == 1
+
+
+@pytest.mark.parametrize("place", ["/tmp", "/dev/shm"])
+def test_files_held_in_memory_count_as_memory(folder, tree, place):
+    box = Bubblewrap(SandboxConfig(memory_megabytes=32), folder)
+    outcome = run(box, tree, f"head -c 60000000 /dev/zero > {place}/big; sleep 60")
+    assert "32 MB of memory" in outcome.limit
+
+
+def test_memory_that_forks_share_counts_once(folder, tree):
+    code = "import os, time; kept = b'x' * 60_000_000; os.fork(); os.fork(); time.sleep(0.5)"
+    outcome = run(Bubblewrap(SandboxConfig(memory_megabytes=160), folder), tree, python(code))
+    assert (outcome.exit_code, outcome.limit) == (0, None)
+
+
+def test_a_missing_mount_is_named(folder, tmp_path):
+    with pytest.raises(InputError, match=r"absent does not exist.*sandbox\.mounts"):
+        Bubblewrap(SandboxConfig(mounts=[str(tmp_path / "absent")]), folder).check()
+
+
+@pytest.mark.slow
+def test_go_joins_the_toolchain_when_it_is_on_path(box, make_tree, monkeypatch):
+    go = shutil.which("go") or Program("go", "go-nocgo", (1, 21)).locate()
+    monkeypatch.setenv("PATH", f"{Path(go).parent}:{os.environ['PATH']}")
+    tree = make_tree({"main.go": 'package main\n\nfunc main() { println("built") }\n'})
+    assert run(box, tree, "go run main.go").output == "built\n"
