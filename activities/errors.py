@@ -1,6 +1,11 @@
 """Remembers where an error stands, and triages it."""
 
+import asyncio
 import logging
+
+from temporalio import activity
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
 
 from activities.step import Activities, step
 from tracefix import triage
@@ -9,6 +14,7 @@ from tracefix.config.sources import TrackerSource
 from tracefix.intake.mapping import map_frames
 from tracefix.llm import Reply
 from tracefix.models import Value
+from tracefix.models.attempt import Attempt, Ending, Outcome
 from tracefix.models.error import Decision, ErrorKey, Standing, Triage
 from tracefix.models.usage import Usage
 
@@ -90,6 +96,27 @@ class ErrorActivities(Activities):
         if issue and isinstance(source, TrackerSource) and source.mute_ignored and may_write:
             reason = clients.ledger.errors.get(error).standing.reason
             clients.reception.trackers[issue.source].mute(issue, reason)
+
+    # Not a `step`: only an asynchronous activity is given Temporal's client.
+    @activity.defn(name="check_attempt")
+    async def check_attempt(self, attempt: Attempt) -> Ending | None:
+        """How the attempt ended, or None while it runs."""
+        try:
+            run = await activity.client().get_workflow_handle(attempt.workflow_id).describe()
+            if run.status is WorkflowExecutionStatus.RUNNING:
+                return None
+        except RPCError as error:
+            if error.status is not RPCStatusCode.NOT_FOUND:
+                raise
+        return await asyncio.to_thread(self._close, attempt)
+
+    def _close(self, attempt: Attempt) -> Ending:
+        """An ending that the attempt recorded itself stands."""
+        attempts = self.clients.ledger.attempts
+        stopped = Ending(outcome=Outcome.CANCELLED, reason="The attempt was stopped in Temporal.")
+        attempts.end(attempt, stopped)
+        record = attempts.get(attempt.id)
+        return (record and record.ending) or stopped
 
     def _ask(self, request: TriageRequest) -> Reply:
         clients, codebase = self.clients, self.clients.codebase(request.error)

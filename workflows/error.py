@@ -20,6 +20,8 @@ with workflow.unsafe.imports_passed_through():
 
 GROWTH = 10
 """A monitored error is triaged again once it has become this many times as frequent."""
+CHECK_SECONDS = 60
+"""How long an attempt that was terminated, and so cannot report back, goes unnoticed."""
 
 
 class ErrorRun(Value):
@@ -69,12 +71,22 @@ class ErrorWorkflow:
         return self._standing
 
     async def _news_within(self, seconds: float) -> bool:
-        # A running attempt reports back here, so this run may not close before it has.
-        patience = None if self._standing.state is State.FIXING else seconds
+        if self._standing.state is State.FIXING:
+            await self._watch_attempt(min(seconds, CHECK_SECONDS))
+            self._has_news = False
+            return True  # the attempt reports back here, so this run may not close
         with suppress(TimeoutError):
-            await workflow.wait_condition(lambda: self._has_news, timeout=patience)
+            await workflow.wait_condition(lambda: self._has_news, timeout=seconds)
         has_news, self._has_news = self._has_news, False
         return has_news
+
+    async def _watch_attempt(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            await workflow.wait_condition(lambda: self._ending is not None, timeout=seconds)
+        if self._ending is None:
+            attempt = Attempt(error=self._error, number=self._standing.attempts)
+            if ending := await run(ErrorActivities.check_attempt, attempt, **policies.LEDGER):
+                self._ending = ending
 
     async def _triage(self, least_confidence: float) -> None:
         request = TriageRequest(error=self._error, occurrences=self._count.in_production)

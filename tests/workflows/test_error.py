@@ -1,4 +1,5 @@
 import json
+import threading
 
 import pytest
 from temporalio.client import WorkflowExecutionStatus
@@ -118,3 +119,20 @@ async def test_with_no_trace_an_attempt_needs_its_source_s_leave(deploy, model, 
 
     assert error.standing.attempts == is_allowed
     assert is_allowed or "fix_without_trace" in error.standing.reason
+
+
+async def test_a_terminated_attempt_is_noticed_and_a_slow_one_is_waited_for(deploy, model):
+    release = threading.Event()
+    model.turns = [lambda _: release.wait(60) and [call("read_file", path="README.md")]]
+    async with deploy(triage={"idle_seconds": 0.2}) as deployment:
+        deployment.deliver()
+        await soon(lambda: len(model.requests) == 2)
+        (record,) = deployment.clients.ledger.attempts.latest()
+        await deployment.error_in("fixing")
+        await deployment.temporal.get_workflow_handle(record.attempt.workflow_id).terminate()
+        error = await deployment.error_in("unfixed")
+        release.set()
+
+        assert "stopped in Temporal" in error.standing.reason
+        assert deployment.last_attempt()["outcome"] == "cancelled"
+        await deployment.temporal.get_workflow_handle(error.key.workflow_id).result()
