@@ -294,6 +294,26 @@ def test_a_log_past_the_size_limit_needs_ranges(served):
     assert served.watch() == ["a"]
 
 
+@pytest.mark.parametrize(
+    ("shape", "is_followed"),
+    [
+        (lambda records: "\n".join(map(json.dumps, records)), True),
+        (lambda records: "\n".join(map(json.dumps, records[::-1])), False),
+        (json.dumps, False),
+        (lambda records: json.dumps({"logs": records}, indent=2), False),
+    ],
+    ids=["lines", "newest first", "list", "wrapped"],
+)
+def test_past_the_size_limit_what_ranges_cannot_follow_is_refused(served, shape, is_followed):
+    records = [{"ts": 1741064767 + n, "msg": "." * (MAX_BYTES // 100)} for n in range(101)]
+    served.has_ranges, served.text = True, shape(records)
+    if is_followed:
+        assert served.watch() == []
+    else:
+        with pytest.raises(InputError, match="limit is 10 MiB"):
+            served.watch()
+
+
 def test_an_outage_is_transient_and_a_refusal_is_not(served):
     served.status = 503
     with pytest.raises(TransientError, match="answered 503"):

@@ -14,7 +14,7 @@ from tracefix.intake.document import MAX_BYTES
 from tracefix.models import Value
 from tracefix.sources import Haul
 from tracefix.sources.logs.scanning import OVERLAP, QUIET_SECONDS, Position, Scanner, is_backlog
-from tracefix.sources.logs.window import Anchor, as_lines
+from tracefix.sources.logs.window import Anchor, as_lines, grows_at_its_end
 
 _DEADLINE_SECONDS = 60
 
@@ -138,7 +138,12 @@ class LogEndpoint:
         for chunk in response.iter_bytes():
             body += chunk
             if len(body) > MAX_BYTES:
-                return None
+                if grows_at_its_end(bytes(body[:MAX_BYTES])):
+                    return None
+                raise InputError(
+                    f"{self._name} is too large for a JSON list or for newest first (the limit is "
+                    f"{MAX_BYTES >> 20} MiB); serve only its latest records."
+                )
             if time.monotonic() > deadline:
                 raise TransientError(
                     f"{self._name} took over {_DEADLINE_SECONDS} s to answer; "

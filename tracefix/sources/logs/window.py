@@ -1,5 +1,6 @@
 """An endpoint's answer as lines, and where it overlaps the answer before it."""
 
+import json
 import re
 from contextlib import suppress
 from itertools import accumulate
@@ -12,7 +13,7 @@ from tracefix.sources.logs.scanning import SAMPLE, checksum
 
 _ANCHOR_LINES = 200
 _LIST_NAMES = ("logs", "lines", "entries", "records", "events", "items", "results", "data")
-_OPENS_AS_JSON = re.compile(r'\s*+(?:\{|\[\s*+["{\]])')
+_OPENS_AS_JSON = re.compile(r'\s*+(?:\{\s*+"|\[\s*+["{\]])')
 
 
 def as_lines(body: bytes) -> bytes:
@@ -25,6 +26,17 @@ def as_lines(body: bytes) -> bytes:
     elif items is None:
         return body
     return "".join(line.removesuffix("\n") + "\n" for line in lines).encode(errors="replace")
+
+
+def grows_at_its_end(head: bytes) -> bool:
+    """Whether a log that begins like this is lines, oldest first, which ranges can follow."""
+    text = decode(head).lstrip()
+    if _OPENS_AS_JSON.match(text):
+        try:
+            json.JSONDecoder(strict=False).raw_decode(text)
+        except (ValueError, RecursionError):  # one value that goes on, where a line would end
+            return False
+    return not _is_newest_first(text.split("\n")[:-1])
 
 
 def _listed(text: str) -> list[Node] | None:
