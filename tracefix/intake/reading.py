@@ -7,6 +7,7 @@ from tracefix.intake import alerts, otlp, sentry, sentry_hooks
 from tracefix.intake.bounds import bounded
 from tracefix.intake.document import Node, decode, parse_json
 from tracefix.intake.logs import events_in_log
+from tracefix.intake.records import Record
 from tracefix.intake.traces.finding import find_traces
 from tracefix.models.event import ErrorEvent
 
@@ -60,4 +61,16 @@ def _events_in(document: Node) -> list[ErrorEvent]:
     for unwrap in _ENVELOPES:
         if (events := unwrap(document)) is not None:
             return list(map(_with_printed_trace, events))
-    return [read_event(document)]
+    return [_event_or_record(document)]
+
+
+def _event_or_record(document: Node) -> ErrorEvent:
+    """A log's record has a `message` as an event does, but keeps its trace somewhere else."""
+    try:
+        event = read_event(document)
+    except InputError:
+        if logged := Record(document).event():
+            return logged
+        raise
+    logged = None if event.frames else Record(document).event()
+    return logged if logged and logged.frames else event

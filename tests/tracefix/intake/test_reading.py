@@ -195,3 +195,14 @@ def test_an_event_may_be_pasted_in_a_markdown_fence():
 
 def test_colours_in_a_message_are_dropped():
     assert read({"message": "\x1b[31mdisk full\x1b[0m\0"}).message == "disk full"
+
+
+@pytest.mark.parametrize("said", ["message", "msg"])
+def test_a_log_record_reads_the_same_alone_in_a_list_and_among_others(said):
+    trace = 'Traceback (most recent call last):\n  File "a.py", line 3, in f\nKeyError: 1'
+    record = {"level": "error", said: "failed", "exc_info": trace, "env": "staging"}
+    logged, _ = read_errors(f"{json.dumps(record)}\n".encode() * 2)
+
+    assert (logged.type, logged.environment) == ("KeyError", "staging")
+    for saved in (json.dumps(record), json.dumps(record, indent=2), json.dumps([record])):
+        assert read_errors(saved.encode()) == [logged]
