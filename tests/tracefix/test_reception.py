@@ -58,3 +58,18 @@ def test_a_sample_reads_the_same_the_second_time(shared):
     for sample in [*shared.glob("bugs/*/event.json"), *shared.glob("payloads/sentry/*_*.json")]:
         once, twice = last_read(sample.read_bytes()), last_read(*[sample.read_bytes()] * 2)
         assert [entry[1:] for entry in twice] == [entry[1:] for entry in once]
+
+
+@pytest.mark.parametrize("kind", ["bugsink", "sentry"])
+def test_an_issue_can_be_stored_whatever_its_project_is_called(kind):
+    name = "shop \ud800 " * 1000
+    issue = {"id": "1" * 20, "project": {"slug": name}}
+    body = {"action": "created", "data": {"issue": issue}, "id": "1" * 32, "project_name": name}
+    source = APP_SOURCE | {"kind": kind, "url": "https://tracker.invalid", "token": "t0ken"}
+    source |= {"organization": "acme"} if kind == "sentry" else {}
+    config = Config.model_validate({"repos": CONFIG.repos, "sources": {"app": source}})
+    with closing(Reception(config, Redactor([]))) as reception:
+        (lead,) = reception.read("app", Delivery(json.dumps(body).encode(), {}))
+
+    assert lead.issue.project.startswith("shop")
+    assert len(lead.model_dump_json()) < 1000

@@ -48,6 +48,10 @@ def bounded(event: ErrorEvent) -> ErrorEvent:
     )
 
 
+def bounded_name(name: str | None) -> str | None:
+    return _optional(name, _MAX_NAME)
+
+
 def _cause(cause: Cause) -> Cause:
     return Cause(
         type=_clip(cause.type, _MAX_NAME),

@@ -10,7 +10,7 @@ import httpx
 
 from tracefix.config.sources import BugsinkSource
 from tracefix.errors import InputError
-from tracefix.intake.bounds import bounded
+from tracefix.intake.bounds import bounded, bounded_name
 from tracefix.intake.document import Node, decode, parse_json
 from tracefix.intake.reading import read_event
 from tracefix.models.event import ErrorEvent, TrackerIssue
@@ -103,7 +103,8 @@ class Bugsink:
         checked = _uuid(issue_id)
         # The body has a link too, but whoever forged it would choose where it leads.
         url = f"{self._config.url}/issues/issue/{checked}/event/last/"
-        return TrackerIssue(source=self._name, id=checked, url=url, project=project, count=count)
+        name = bounded_name(project)
+        return TrackerIssue(source=self._name, id=checked, url=url, project=name, count=count)
 
 
 def _is_test(alert: Node) -> bool:

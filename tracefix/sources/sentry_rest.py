@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from tracefix.config.sources import GlitchTipSource, SentrySource
 from tracefix.errors import InputError
-from tracefix.intake.bounds import bounded
+from tracefix.intake.bounds import bounded, bounded_name
 from tracefix.intake.document import Node
 from tracefix.intake.reading import read_event
 from tracefix.models.event import ErrorEvent, TrackerIssue
@@ -96,7 +96,8 @@ class SentryRest(ABC):
         checked = self._checked(issue_id)
         # Bodies have a link too, but whoever forged one would choose where it leads.
         url = self._link(checked)
-        return TrackerIssue(source=self._name, id=checked, url=url, project=project, count=count)
+        name = bounded_name(project)
+        return TrackerIssue(source=self._name, id=checked, url=url, project=name, count=count)
 
     def _checked(self, issue_id: str | None) -> str:
         if not (issue_id and _ISSUE_ID.fullmatch(issue_id)):
