@@ -40,6 +40,7 @@ _CREDENTIALS = [
         r"(\b(?:postgres(?:ql)?|mysql|mariadb|mssql|oracle|mongodb|rediss?|valkey|amqps?)"
         rf"(?:\+\w{{1,20}})?://){_USER_AND_PASSWORD}[^\s'\"<>)]*",
         rf"(://)(?:{_USER_AND_PASSWORD.removesuffix('@')}|[\w-]{{16,256}})(?=@)",
+        r"(\b\w{1,64}:)[^\s'\":]{1,256}(?=@(?:tcp|unix)\()",  # Go's MySQL driver
         # A token has a digit or is long, where "bearer authentication" is prose.
         r"(\b(?:Bearer|OAuth)(?: |%20))(?:(?=[a-z._~+/-]{0,19}\d)[\w.~+/=-]{6,}|[\w.~+/=-]{20,})",
         r"(\bAuthorization: ?(?:(?:Bearer|Basic|Token) )?+)(?!\[redacted\])[\w.~+/=-][^\r\n'\"]*",

@@ -25,13 +25,16 @@ _ASSIGNED = re.compile(
          (?P<value>{_QUOTED}|{_BRACKETED})""",
     _FLAGS,
 )
-# Headers as a list of pairs.
+# Headers as a list of pairs, and the list of arguments that a failed subprocess quotes.
 _PAIRED = re.compile(
-    rf"""(?P<name>[(\[]b?['"]{{1,2}}[\w-]{{0,40}}?{_NAME}['"]{{1,2}},\ ?)(?P<value>{_QUOTED})""",
+    rf"""(?P<name>(?:[(\[]b?['"]{{1,2}}|['"]--)[\w-]{{0,40}}?{_NAME}['"]{{1,2}},\ ?(?!['"]--))
+         (?P<value>{_QUOTED})""",
     _FLAGS,
 )
 _BARE = re.compile(
     rf"""(?P<name>{_NAME}=(?![=>]) | [?&](?:key|code|sig|signature|[\w-]{{1,20}}-signature)=
+           | --(?:password|token|secret|api-key)\ (?=[\w+/]{{0,40}}?\d)
+           | \bX-[\w-]{{0,40}}?(?:api-?key|token|secret):\ ?
            | {_NAME}['"]:\ ?(?=\d)
            | (?:password|passwd|secret|[_-]token|(?:api|access|secret)[_-]?key)
              (?::\ ?|\ =\ )(?=[\w+/!@\#$%^*-]{{0,40}}?[\d!@\#$%^*]))

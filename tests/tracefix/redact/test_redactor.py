@@ -67,6 +67,10 @@ def test_a_private_key_goes_and_line_numbers_stay():
         "<QueryDict: {'password1': ['hunter2']}>",
         "[(b'x-api-key', b'hunter2')]",
         "{ token: 'hunter2' }",
+        "shop:hunter2@tcp(db:3306)/shop",
+        "Command '['mysql', '--db-password', 'hunter2']' returned 1",
+        "mysql --password hunter2",
+        "X-Api-Key: hunter2",
         "password='cut off at hunter2",
     ],
 )
@@ -83,6 +87,7 @@ def test_secrets_are_known_by_their_surroundings(text):
         "def login(password: str, token=None): return token == other",
         "SyntaxError: Unexpected token: }",
         "KeyError: 'password'",
+        "--token is required, as in ['--no-password', '--quiet']",
         "Bearer authentication failed, max_tokens=100, author='ann'",
         "http://localhost:8080/users/ann@example.com",
         "risk-assessment-of-the-quarterly-report and task_live_0123456789ab",
