@@ -13,6 +13,7 @@ from tests.support.processes import eventually, free_port
 from tests.support.temporal import temporal_server
 from tracefix.config.service import StorageConfig
 from tracefix.ledger import Ledger
+from tracefix.ledger.entries import Unusable
 from tracefix_app.demo.scripted_model import call
 
 pytestmark = pytest.mark.slow
@@ -117,3 +118,10 @@ def test_an_error_with_no_route_is_set_aside_until_it_has_one(tmp_path):
         "set_aside": [],
         "polls": [],
     }
+
+
+def test_the_inbox_counts_all_that_was_set_aside_however_few_it_lists(ledger):
+    ledger.inbox.accept([Unusable("app", str(n), "body", "Unreadable.") for n in range(3)])
+    listing = tracefix("inbox", "--limit", 1).stdout
+    assert "3 set aside" in listing
+    assert listing.count("Unreadable.") == 1

@@ -85,6 +85,11 @@ class Inbox:
             rows = connection.execute(query.order_by(inbox.c.received_at.desc()).limit(limit))
             return [SetAside(**row) for row in rows.mappings()]
 
+    def count_aside(self) -> int:
+        query = sa.select(sa.func.count()).where(inbox.c.state == EntryState.SET_ASIDE)
+        with self._engine.connect() as connection:
+            return connection.execute(query).scalar_one()
+
     def replace(self, aside: SetAside, entries: Sequence[Entry]) -> None:
         with self._engine.begin() as connection:
             connection.execute(inbox.delete().where(_is(aside)))

@@ -31,17 +31,14 @@ def inbox(
                 for entry in ledger.inbox.aside():
                     if entries := reception.second_try(entry):
                         ledger.inbox.replace(entry, entries)
-        waiting, aside, cursors = (
-            ledger.inbox.size(),
-            ledger.inbox.aside(limit),
-            ledger.cursors.all(),
-        )
+        waiting, all_aside = ledger.inbox.size(), ledger.inbox.count_aside()
+        aside, cursors = ledger.inbox.aside(limit), ledger.cursors.all()
     polls = [c.model_dump(mode="json", include={"source", "polled_at", "problem"}) for c in cursors]
     if as_json:
         entries_aside = [entry.model_dump(mode="json") for entry in aside]
         terminal.print_json({"waiting": waiting, "set_aside": entries_aside, "polls": polls})
         return
-    terminal.say(f"{waiting} waiting, {len(aside)} set aside.")
+    terminal.say(f"{waiting} waiting, {all_aside} set aside.")
     if aside:
         rows = ((e.source, f"{e.received_at:%F %T}", e.problem, e.payload[:80]) for e in aside)
         terminal.print_table(["source", "received (UTC)", "problem", "begins"], rows)
