@@ -5,19 +5,22 @@ const { orders, claim, end, result } = require('./report.cjs');
 const { watch } = require('./watch.cjs');
 
 const STATUS = { passed: 'passed', failed: 'failed' };
+const CAUSE = /\n\s*(?:\[cause\]|Cause):\s+/;
+const MAP_READER = /\/(jest-runner|@jest\/source-map)\//;
+const OWN_MAP = /jest-transform-cache.*\.map$/;
 const NARROWED = {
   _: orders.selection,
   runTestsByPath: true,
   testPathPattern: undefined,
   testPathPatterns: undefined,
-  // Errors lose their class and their cause on the way back from a worker.
   runInBand: true,
   maxWorkers: undefined,
   coverage: false,
   collectCoverage: false,
 };
 
-function hook(request, _parent, loaded) {
+function hook(request, parent, loaded) {
+  if (request === 'graceful-fs' && MAP_READER.test(parent)) return withoutNames(loaded);
   if (request !== '@jest/core' || !loaded.runCLI) return loaded;
   const runCLI = (argv, projects) => {
     if (process.env.TRACEFIX_RUNNER) return loaded.runCLI(argv, projects);
@@ -31,6 +34,17 @@ function hook(request, _parent, loaded) {
     });
   };
   return { ...loaded, __esModule: true, runCLI };
+}
+
+/** Given a source map's names, Jest calls a frame by whatever word stands at its position. */
+function withoutNames(fs) {
+  const readFileSync = (path, ...rest) => {
+    const content = fs.readFileSync(path, ...rest);
+    if (!OWN_MAP.test(path)) return content;
+    const map = JSON.parse(content);
+    return JSON.stringify({ ...map, names: map.names?.map(() => '') });
+  };
+  return { ...fs, readFileSync };
 }
 
 class Reporter {
@@ -50,14 +64,17 @@ class Reporter {
   }
 }
 
+/** Jest hands on the error itself only at times, and its printed form always. */
 function failure({ failureDetails, failureMessages }) {
   const error = failureDetails?.[0];
   return error?.stack && error.name ? error : printed(failureMessages[0] ?? '');
 }
 
-function printed(stack) {
+function printed(chain) {
+  const [stack, ...causes] = chain.split(CAUSE);
   const [, name, message] = stack.match(/^(?:([\w$]+): )?([^]*?)(?:\n\s+at |$)/);
-  return { name: name ?? 'Error', message, stack };
+  const cause = causes.length > 0 ? printed(causes.join('\nCause: ')) : undefined;
+  return { name: name ?? 'Error', message, stack, cause };
 }
 
 module.exports = Reporter;

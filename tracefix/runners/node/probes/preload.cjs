@@ -24,6 +24,7 @@ function intercept(...hooks) {
 
 if (runner) {
   if (!isNodeTest) watch(); // the process that starts the files has no inspector
+  if (runner === 'jest') intercept(require('./jest.cjs').hook);
   if (runner === 'node:test' && process.env.NODE_TEST_CONTEXT) {
     require('./node-test.cjs').reportCrash();
     intercept(require('./tape.cjs').hook);

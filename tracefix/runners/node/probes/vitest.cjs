@@ -45,6 +45,9 @@ class Reporter {
 
 function tell(task, file, names) {
   const error = task.result?.errors?.[0];
+  for (let cause = error?.cause; cause?.name; cause = cause.cause) {
+    cause.name = cause.name.replace(/^Caused by: /, ''); // the default reporter's doing
+  }
   if (task.tasks) {
     const isEmpty = /^No test (suite )?found in/.test(error?.message);
     if (error && !isEmpty) result(file, names, 'error', error);
