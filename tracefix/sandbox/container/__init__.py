@@ -1,0 +1,181 @@
+"""The container provider: Docker or Podman, on this machine or in the engine's virtual machine.
+
+A container's first process is `guest/warden.py`, which ends when its standard input does. So the
+container goes with the worker, however that ends.
+"""
+
+import hashlib
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+
+from tracefix import places
+from tracefix.config.sandbox import SandboxConfig
+from tracefix.errors import InputError, TransientError
+from tracefix.sandbox import INPUTS, Job, Outcome, guest
+from tracefix.sandbox.audit import audited
+from tracefix.sandbox.container.engine import Engine
+from tracefix.sandbox.container.images import Images
+from tracefix.sandbox.gateway import Gateway
+from tracefix.sandbox.guest import Errand, warden
+from tracefix.sandbox.indexes import IndexSettings
+from tracefix.sandbox.leftovers import scratch_folder
+from tracefix.sandbox.limits import setup_failure
+
+DEFAULT_IMAGE = "docker.io/library/python:3.13-bookworm"
+"""Not the slim one, which has neither git nor a compiler."""
+
+_PROVIDER = "container"
+_ISOLATION = (
+    f"--network=none --user={warden.USER}:{warden.USER} --cap-drop=all --hostname=sandbox "
+    "--security-opt=no-new-privileges --pull=never --log-driver=none --no-healthcheck "
+    "--init=false --workdir=/"
+)
+# Both engines would pass this machine's proxies in, passwords and all.
+_PROXIES = [f"{scheme}_proxy" for scheme in ("http", "https", "ftp", "all", "no")]
+_ETC = {
+    "passwd": f"root:x:0:0::/root:/bin/sh\n{guest.ACCOUNT}\n",
+    "group": f"root:x:0:\nsandbox:x:{warden.USER}:\n",
+    "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
+}
+_PROBE = """python3 -c 'import sys; assert sys.version_info >= (3, 8), "Python is too old"' &&
+git --version >/dev/null && cd /sys/fs/cgroup &&
+{ cat memory.max pids.max memory/memory.limit_in_bytes pids/pids.max 2>/dev/null; true; }"""
+
+
+class Container:
+    def __init__(self, config: SandboxConfig, folder: Path) -> None:
+        self._config = config
+        self._folder = folder
+        self._image = config.image or DEFAULT_IMAGE
+
+    def check(self) -> None:
+        try:
+            argv = [*self._confinement(), "--entrypoint=sh", self._images.digest(self._image)]
+            in_force = self._engine.ask("run", "--rm", *argv, "-c", _PROBE).split()
+        except TransientError as error:
+            raise InputError(str(error)) from None
+        # An engine that cannot apply a limit only warns.
+        if in_force != [str(self._config.memory_megabytes * 2**20), str(self._config.processes)]:
+            raise InputError(
+                "The container engine does not apply limits on memory and processes here; "
+                "give it cgroups v2 with both controllers delegated, or run it as root."
+            )
+
+    def snapshot(self, setup: Job, manifests: Mapping[str, str]) -> str:
+        base = self._images.digest(self._image)
+        inputs = (sorted(each.items()) for each in (setup.variables, setup.files, manifests))
+        machine = (self._engine.program, base, self._config.mounts)
+        key = hashlib.sha256(ascii((setup.command, *inputs, machine)).encode()).hexdigest()[:32]
+        self._images.ensure(key, partial(self._build, setup, key, base))
+        return key
+
+    def run(self, snapshot: str, job: Job) -> Outcome:
+        gateway = Gateway.for_tests(self._config)
+        configured = {name: value.get_secret_value() for name, value in self._config.env.items()}
+        with (
+            audited(job, _PROVIDER, snapshot, gateway.network) as ending,
+            self._images.using(snapshot) as kept,
+        ):
+            image, built_from = self._images.read(kept)
+            errand = Errand(self._config, job, {**configured, **job.variables}, built_from)
+            try:
+                with self._finished(image, errand, gateway) as (_, outcome):
+                    ending.outcome = outcome
+            except TransientError:
+                self._images.forget_if_pruned(kept)
+                raise
+        return outcome
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return Engine(self._config.engine)
+
+    @cached_property
+    def _images(self) -> Images:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return Images(self._engine, self._folder, self._config.cache_gigabytes)
+
+    def _build(self, setup: Job, key: str, base: str, built: Path) -> None:
+        indexes = IndexSettings.of_host()
+        gateway = Gateway.for_setup(self._config, indexes)
+        variables = {**indexes.variables, **gateway.variables, **setup.variables}
+        errand = Errand(self._config, setup, variables, None, indexes)
+        with (
+            audited(setup, _PROVIDER, key, gateway.network) as ending,
+            self._finished(base, errand, gateway, indexes.paths) as (container, outcome),
+        ):
+            ending.outcome = outcome
+            if outcome.limit or outcome.exit_code:
+                raise setup_failure(outcome, gateway.problems)
+            self._images.commit(container, base, setup.tree.entries, built)
+
+    @contextmanager
+    def _finished(
+        self, image: str, errand: Errand, gateway: Gateway, paths: Sequence[Path] = ()
+    ) -> Iterator[tuple[str, Outcome]]:
+        """Run the job. Its container, by name, stays until the block ends."""
+        with scratch_folder(self._folder) as scratch:
+            options = [*self._confinement(paths), *_handed_over(errand, scratch)]
+            program, *arguments = guest.WARDEN
+            argv = [*options, f"--entrypoint={program}", image, *arguments]
+            with self._engine.container(*argv) as (name, command):
+                command.await_greeting()
+                if errand.is_setup:
+                    # The engine made the folder for its mounts, so root needs no capability.
+                    self._engine.ask("exec", "--user=0", name, "chmod", "1777", "/sandbox")
+                with self._engine.connected(name, gateway):
+                    command.tell(errand.orders)
+                    printed = command.line(
+                        errand.seconds + guest.GRACE_SECONDS, errand.longest_ending
+                    )
+                if not printed:
+                    raise command.failure()
+                yield name, errand.outcome(printed)
+
+    def _confinement(self, paths: Sequence[Path] = ()) -> list[str]:
+        config, mounts = self._config, [Path(each) for each in self._config.mounts]
+        for mount in mounts:
+            if not mount.exists():
+                raise InputError(f"{mount} does not exist; create it, or correct sandbox.mounts.")
+        return [
+            *_ISOLATION.split(),
+            *(f"--{each}={config.memory_megabytes}m" for each in ("memory", "memory-swap")),
+            f"--pids-limit={config.processes}",
+            *(f"--env={name}=" for each in _PROXIES for name in (each, each.upper())),
+            *self._read_only({*mounts, *filter(Path.exists, paths)}),
+        ]
+
+    def _read_only(self, paths: set[Path]) -> Iterator[str]:
+        """Mounts for the paths, with an empty folder over any private one that they hold."""
+        private = {each.resolve() for each in (Path.home(), places.home(), self._folder)}
+        for path in sorted(paths):
+            real = path.resolve()
+            yield f"--volume={real}:{path}:ro"
+            held = {each for each in private if each.is_relative_to(real) and each.exists()}
+            for folder in held:
+                if held.isdisjoint(folder.parents):
+                    yield f"--volume={self._empty}:{path / folder.relative_to(real)}:ro,z"
+
+    @property
+    def _empty(self) -> Path:
+        """Podman would fill a tmpfs with what it covers."""
+        (folder := self._folder / "empty").mkdir(parents=True, exist_ok=True)
+        return folder
+
+
+def _handed_over(errand: Errand, scratch: Path) -> list[str]:
+    """Read-only mounts for what the job is given."""
+    sources = {guest.FOLDER: errand.pack(scratch), INPUTS: scratch / "in"}
+    sources[INPUTS].mkdir()
+    for name, content in errand.job.files.items():
+        (sources[INPUTS] / name).parent.mkdir(parents=True, exist_ok=True)
+        (sources[INPUTS] / name).write_bytes(content)
+    for name, text in _ETC.items():
+        sources[f"/etc/{name}"] = scratch / name
+        (scratch / name).write_text(text)
+    # The job's user is not the worker's. On this machine, `scratch` itself keeps others out.
+    subprocess.run(["chmod", "-R", "a+rX", *sources.values()], check=True)
+    return [f"--volume={source}:{inside}:ro,z" for inside, source in sources.items()]

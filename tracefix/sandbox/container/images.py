@@ -1,0 +1,60 @@
+"""A container's snapshots are images in the engine's store, each with a folder that names it."""
+
+import json
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from tracefix.errors import TransientError
+from tracefix.git import Entry
+from tracefix.sandbox.container.engine import Engine
+from tracefix.sandbox.leftovers import scratch_folder
+from tracefix.sandbox.snapshots import Snapshots
+
+
+class Images(Snapshots):
+    def __init__(self, engine: Engine, folder: Path, gigabytes: float) -> None:
+        super().__init__(folder, gigabytes)
+        self._engine = engine
+
+    def digest(self, image: str) -> str:
+        """Pulls the image if the engine lacks it."""
+        with suppress(TransientError):
+            return self._inspect(image, "Id")
+        self._engine.ask("pull", "--quiet", image)
+        return self._inspect(image, "Id")
+
+    def commit(self, container: str, base: str, entries: Mapping[str, Entry], built: Path) -> None:
+        # Never the name of an earlier build, which an eviction may be deleting just now.
+        name = f"localhost/tracefix-snapshot:{uuid.uuid4().hex}"
+        self._engine.ask("commit", container, name)
+        added = int(self._inspect(name, "Size")) - int(self._inspect(base, "Size"))
+        (built / "image").write_text(name)
+        (built / "layer").write_text(str(added))
+        (built / "tree.json").write_text(json.dumps(entries))
+
+    def read(self, kept: Path) -> tuple[str, dict[str, Entry]]:
+        """The image's name, and the listing of the tree that it was built from."""
+        listing = json.loads((kept / "tree.json").read_bytes())
+        return (kept / "image").read_text(), {path: Entry(*e) for path, e in listing.items()}
+
+    def forget_if_pruned(self, kept: Path) -> None:
+        """People prune their engine's images. The next set-up then has to build it again."""
+        if not self._engine.ask("images", "--quiet", (kept / "image").read_text()):
+            with scratch_folder(self._folder) as scratch, suppress(FileNotFoundError):
+                kept.rename(scratch / kept.name)
+            raise TransientError(f"Snapshot {kept.name} is gone; trying again will rebuild it.")
+
+    def _inspect(self, image: str, field: str) -> str:
+        return self._engine.ask("image", "inspect", f"--format={{{{.{field}}}}}", image)
+
+    def _evict(self, into: Path) -> None:
+        """What counts is the size of an image's own layer, and the image goes with its folder."""
+        for layer in self._folder.glob("*/layer"):
+            with suppress(FileNotFoundError):
+                layer.replace(layer.with_name("size"))
+        super()._evict(into)
+        for file in into.glob("*/image"):
+            with suppress(TransientError):  # it was pruned
+                self._engine.ask("rmi", file.read_text())

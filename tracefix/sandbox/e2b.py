@@ -1,0 +1,173 @@
+"""The e2b provider: a hosted virtual machine for each job, from a snapshot that E2B keeps."""
+
+import hashlib
+import json
+import shlex
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import e2b
+import httpx
+from filelock import FileLock
+
+from tracefix.config.sandbox import SandboxConfig, host_and_port
+from tracefix.errors import InputError, TransientError
+from tracefix.git import Entry
+from tracefix.sandbox import INPUTS, Job, Outcome, guest, limits, proxy
+from tracefix.sandbox.audit import audited
+from tracefix.sandbox.guest import Errand, warden
+from tracefix.sandbox.leftovers import scratch_folder
+
+_PREFIX = "tracefix-"
+_LISTING = "/sandbox/.kept/tree.json"
+_ORDERS = f"{guest.FOLDER}/orders.json"
+_LEASE_SECONDS = 300
+"""Renewed while the job runs, so that E2B soon destroys the machine of a worker that has died."""
+_RENEWAL_SECONDS = 60
+_CANNOT_HONOUR = {
+    "forwards": "its machines cannot reach this one's network",
+    "mounts": "its machines cannot see this one's folders",
+    "cache_gigabytes": "E2B does not tell a snapshot's size",
+}
+_START = f"""set -e
+chmod 1777 /sandbox
+id {warden.USER} >/dev/null 2>&1 || echo {guest.ACCOUNT} >>/etc/passwd
+exec <{_ORDERS}; rm {_ORDERS}
+{shlex.join(guest.WARDEN)}
+rm -rf {guest.FOLDER} {INPUTS}"""
+_FAILURES = (e2b.SandboxException, e2b.ServiceBusyException, httpx.HTTPError, OSError)
+
+
+class E2B:
+    def __init__(self, config: SandboxConfig, folder: Path) -> None:
+        for name, reason in _CANNOT_HONOUR.items():
+            if getattr(config, name) != SandboxConfig.model_fields[name].default:
+                raise InputError(
+                    f"The e2b sandbox cannot honour sandbox.{name}, because {reason}; "
+                    "remove the setting, or use the bubblewrap or container provider."
+                )
+        if config.api_key is None:
+            raise InputError(
+                'The e2b sandbox needs a key; set api_key = "${E2B_API_KEY}" under [sandbox].'
+            )
+        self._config = config
+        self._folder = folder
+        self._template = config.image or e2b.Sandbox.default_template
+        self._api = e2b.ApiParams(api_key=config.api_key.get_secret_value(), retries=0)
+
+    def check(self) -> None:
+        try:
+            with self._machine(self._template, hosts=[]) as machine:
+                machine.commands.run("python3 --version && git --version")
+        except TransientError as error:
+            raise InputError(str(error)) from None
+
+    def snapshot(self, setup: Job, manifests: Mapping[str, str]) -> str:
+        inputs = (sorted(each.items()) for each in (setup.variables, setup.files, manifests))
+        key = hashlib.sha256(ascii((setup.command, *inputs, self._template)).encode()).hexdigest()
+        key = key[:32]
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(self._folder / f"{key}.lock"):
+            if self._find(key) is None:
+                self._build(key, setup)
+        return key
+
+    def run(self, snapshot: str, job: Job) -> Outcome:
+        found = self._find(snapshot)
+        if found is None:
+            raise TransientError(f"Snapshot {snapshot} is gone; trying again will rebuild it.")
+        own = {name: value.get_secret_value() for name, value in self._config.env.items()}
+        with audited(job, "e2b", snapshot, "none") as ending, self._machine(found, []) as machine:
+            listing = json.loads(machine.files.read(_LISTING, user="root"))
+            built_from = {path: Entry(*entry) for path, entry in listing.items()}
+            errand = Errand(self._config, job, {**own, **job.variables}, built_from)
+            ending.outcome = self._send(machine, errand)
+            return ending.outcome
+
+    def _find(self, key: str) -> str | None:
+        with _explained():
+            found = e2b.Sandbox.list_snapshots(name=_PREFIX + key, **self._api).next_items()
+        return found[0].snapshot_id if found else None
+
+    def _build(self, key: str, setup: Job) -> None:
+        hosts = [*proxy.PUBLIC, *(host_and_port(index)[0] for index in self._config.indexes)]
+        with (
+            audited(setup, "e2b", key, f"indexes: {', '.join(hosts)}") as ending,
+            self._machine(self._template, hosts) as machine,
+        ):
+            machine.files.write(_LISTING, json.dumps(setup.tree.entries), user="root")
+            ending.outcome = self._send(machine, Errand(self._config, setup, setup.variables, None))
+            if ending.outcome.limit or ending.outcome.exit_code:
+                raise limits.setup_failure(ending.outcome, [])
+            machine.create_snapshot(name=_PREFIX + key)
+
+    @contextmanager
+    def _machine(self, template: str, hosts: list[str]) -> Iterator[e2b.Sandbox]:
+        network = e2b.SandboxNetworkOpts(deny_out=[e2b.ALL_TRAFFIC], allow_public_traffic=False)
+        if hosts:
+            network["allow_out"] = hosts
+        with _explained():
+            machine = e2b.Sandbox.create(
+                template,
+                timeout=_LEASE_SECONDS,
+                network=network,
+                lifecycle={"on_timeout": "kill"},
+                metadata={"owner": "tracefix"},
+                **self._api,
+            )
+            try:
+                yield machine
+            finally:
+                with suppress(*_FAILURES):  # then its lease ends it
+                    machine.kill()
+
+    def _send(self, machine: e2b.Sandbox, errand: Errand) -> Outcome:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with scratch_folder(self._folder) as scratch:
+            for path in errand.pack(scratch).iterdir():
+                with path.open("rb") as file:
+                    machine.files.write(f"{guest.FOLDER}/{path.name}", file, user="root")
+        files = {f"{INPUTS}/{name}": content for name, content in errand.job.files.items()}
+        files[_ORDERS] = errand.orders
+        machine.files.write_files([{"path": p, "data": d} for p, d in files.items()], user="root")
+        command = machine.commands.run(
+            _START,
+            background=True,
+            user="root",
+            timeout=errand.seconds + guest.GRACE_SECONDS,
+            retain_output=False,
+        )
+        printed, renewal = bytearray(), 0.0
+        try:
+            # The warden's blank lines end each wait, which lets a cancellation through.
+            for stdout, _, _ in command:
+                printed += (stdout or "").strip("\n").encode()
+                if len(printed) > errand.longest_ending:
+                    break
+                if time.monotonic() > renewal:
+                    machine.set_timeout(_LEASE_SECONDS)
+                    renewal = time.monotonic() + _RENEWAL_SECONDS
+        finally:
+            command.disconnect()
+        return errand.outcome(bytes(printed))
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except e2b.AuthenticationException:
+        raise InputError("E2B refused the key; set sandbox.api_key to a valid one.") from None
+    except e2b.CommandExitException:
+        raise InputError(
+            "The E2B template lacks python3 or git; set sandbox.image to one that has both."
+        ) from None
+    except _FAILURES as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        if getattr(error, "status_code", None) in (400, 403, 404):
+            raise InputError(
+                f"E2B refused the request ({cause}); check sandbox.image and sandbox.indexes."
+            ) from None
+        raise TransientError(f"E2B failed ({cause}); try again later.") from None
