@@ -4,7 +4,10 @@ import json
 
 import pytest
 
+from tracefix.config.sandbox import SandboxConfig
+from tracefix.programs import Program
 from tracefix.runners.suite import Suite
+from tracefix.sandbox.providers import open_sandbox
 
 pytestmark = pytest.mark.slow
 
@@ -157,3 +160,19 @@ def test_a_stack_overflow_is_watched_or_said_not_to_be(make_suite):
         assert "could not be watched" in run.summary()
     else:
         assert "swim" in {cause.frames[0].function for cause in run.watched}
+
+
+@pytest.mark.parametrize("version", [(3, 8), (3, 14)], ids=str)
+def test_the_oldest_and_newest_python_report_and_watch(make_tree, version):
+    name = "{}.{}".format(*version)
+    python = Program(f"python{name}", f"python={name}", version).locate()
+    sandbox = open_sandbox(SandboxConfig(python=str(python)))
+    setup = "pip install pytest-cov jinja2"
+    for test in ("python -m pytest --cov=shop", "coverage run -m unittest"):
+        settings = f'[sandbox]\nsetup = "{setup}"\ntest = "{test}"'
+        suite = Suite(sandbox, make_tree({".tracefix.toml": settings, **FILES}))
+        names = [f"tests/test_new.py::New::test_{each}" for each in ("quiet", "total")]
+        run = suite.run(suite.base, ["tests/test_broken.py", *names], watch=["shop.py"])
+        assert [origins(each)[0] for each in run.failures] == [("KeyError", "shop.py", 2)] * 2
+        quiet = [each.message for each in run.watched if each.frames[0].function == "quiet"]
+        assert quiet == ["'here'", "'thread'", "'child'"]

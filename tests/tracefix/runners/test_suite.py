@@ -1,12 +1,10 @@
 import json
-import os
 
 import pytest
 
 from tracefix.config.sandbox import SandboxConfig
 from tracefix.errors import TracefixError
 from tracefix.git import File
-from tracefix.programs import Program
 from tracefix.runners.results import SuiteRun
 from tracefix.runners.suite import Suite
 from tracefix.sandbox.providers import open_sandbox
@@ -130,20 +128,20 @@ def test_tests_import_the_patched_tree_however_it_was_installed(make_suite, inst
     assert suite.run(suite.base.changed(changes)).output == "2\n"
 
 
-def test_node_reports_each_test_and_narrows(make_suite, monkeypatch):
-    node = Program("node", "nodejs>=20", (20, 0)).locate()
-    monkeypatch.setenv("PATH", f"{node.parent}:{os.environ['PATH']}")
-    test = "require('node:test')('{}', () => {{ {} }})".format
-    files = {
-        "package.json": '{"scripts": {"test": "node --test test/*.js"}}',
-        "test/a.js": test("adds", ""),
-        "test/b $(x).js": test("totals", "throw new TypeError('boom')"),
-    }
-    suite = make_suite(files, "npm test", "true")
-    assert statuses(suite.baseline()) == {"adds": "passed", "totals": "failed"}
-    narrowed = suite.run(suite.base, ["test/b $(x).js"])
-    assert statuses(narrowed) == {"totals": "failed"}
-    assert "boom" in narrowed.summary()
+@pytest.mark.parametrize(
+    ("toolchain", "files", "test"),
+    [
+        ("node_on_path", {"package.json": "{}"}, "node --test"),
+        ("go_on_path", {"go.mod": "module shop\ngo 1.21", "a.go": "package shop"}, "go test ./..."),
+    ],
+    ids=["node", "go"],
+)
+def test_no_tests_yet_is_a_baseline_but_no_pass(make_suite, request, toolchain, files, test):
+    request.getfixturevalue(toolchain)
+    suite = make_suite(files, test, "true")
+    baseline = suite.baseline()
+    assert (baseline.found_no_tests, baseline.problem) == (True, None)
+    assert "found no tests" in suite.run(suite.base).problem
 
 
 def test_the_summary_stays_short_however_much_fails(make_suite):

@@ -16,6 +16,7 @@ from .report import REPO, WATCH, Report
 
 WATCHING = "TRACEFIX_WATCHING"
 """Set while a test runs, so that the interpreters that it starts watch too."""
+_COVERAGE_IN_CHILDREN = ("COV_CORE_SOURCE", "COVERAGE_PROCESS_START", "COVERAGE_PROCESS_CONFIG")
 _MESSAGES_PER_PLACE = 50
 _TOOL = 4  # sys.monitoring reserves 0, 1, 2 and 5 for debuggers, coverage and the like
 
@@ -41,6 +42,8 @@ class Watcher:
         if sys.version_info < (3, 12):
             threading.settrace(self._on_call)
             sys.settrace(self._on_call)
+            for name in _COVERAGE_IN_CHILDREN:  # it would displace their watchers
+                os.environ.pop(name, None)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
