@@ -131,8 +131,8 @@ def test_a_swallowed_exception_is_seen_in_a_watched_file(make_suite, runner):
 @pytest.mark.slow
 @pytest.mark.parametrize("command", ["node --test", "npx tape 'test/*.js'", "jest", "npx vitest"])
 def test_a_project_without_tests_has_no_results_and_no_problem(make_suite, command):
-    suite, tree = make_suite(command, {})
-    run = suite.run(tree)
+    suite, _ = make_suite(command, {})
+    run = suite.baseline()
     assert run.runner
     assert statuses(run) == {}
 
