@@ -24,7 +24,6 @@ from tracefix.ledger import Ledger
 from tracefix.llm import Model
 from tracefix.reception import Reception
 from tracefix.redact import Redactor
-from tracefix.sandbox.providers import open_sandbox
 from workflows.error import ErrorWorkflow
 from workflows.fix import FixWorkflow
 from workflows.housekeeping import HousekeepingWorkflow
@@ -47,14 +46,14 @@ ACTIVITIES_AT_ONCE = 32
 def open_clients(config: Config) -> Iterator[Clients]:
     """Raises InputError at once for what no attempt could do without."""
     with ExitStack() as stack:
-        codebases = {name: Codebase(repo) for name, repo in config.repos.items()}
+        codebases = {name: Codebase(repo, config.sandbox) for name, repo in config.repos.items()}
         for codebase in codebases.values():
             stack.callback(codebase.forge.close)
             if codebase.config.forge == "local":  # a hosted one may only be down for a while
                 codebase.head(codebase.base())
         model = stack.enter_context(closing(Model(config.model)))
-        sandbox = open_sandbox(config.sandbox)
-        sandbox.check()
+        for sandbox in filter(None, (codebase.sandbox for codebase in codebases.values())):
+            sandbox.check()
         redactor = Redactor(config.secrets())
         yield Clients(
             config=config,
@@ -63,7 +62,6 @@ def open_clients(config: Config) -> Iterator[Clients]:
             redactor=redactor,
             reception=stack.enter_context(closing(Reception(config, redactor))),
             model=model,
-            sandbox=sandbox,
             codebases=codebases,
         )
 

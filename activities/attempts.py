@@ -4,6 +4,7 @@ import logging
 from itertools import count
 
 from activities.step import Activities, step
+from tracefix.forge import BRANCH_PREFIX
 from tracefix.intake.mapping import map_frames
 from tracefix.models import Value
 from tracefix.models.attempt import Attempt, Ending, Plan
@@ -45,7 +46,7 @@ class AttemptActivities(Activities):
         codebase, limits = self.clients.codebase(attempt.error), self.clients.config.limits
         base = codebase.base()
         # A branch can be left from before this ledger began. It is someone's work by now.
-        names = (f"tracefix/{attempt.error.fingerprint}-{n}" for n in count(attempt.number))
+        names = (f"{BRANCH_PREFIX}{attempt.error.fingerprint}-{n}" for n in count(attempt.number))
         return Plan(
             base=base,
             commit=codebase.head(base),

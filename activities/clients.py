@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import quote
 
 from tracefix import edits
@@ -18,7 +19,6 @@ from tracefix.models.error import ErrorKey
 from tracefix.reception import Reception
 from tracefix.redact import Redactor
 from tracefix.runners.suite import Suite
-from tracefix.sandbox import Sandbox
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,6 @@ class Clients:
     redactor: Redactor
     reception: Reception
     model: Model
-    sandbox: Sandbox
     codebases: Mapping[str, Codebase]
     temporal_ui: str | None = None
 
@@ -45,8 +44,9 @@ class Clients:
         verdict = self.dossier(proposal.attempt).verdict(proposal.turn)
         return edits.apply(self.tree(proposal), verdict.edits)
 
-    def suite(self, site: Site) -> Suite:
-        return Suite(self.sandbox, self.tree(site))
+    def suite(self, site: Site) -> Suite | None:
+        audit = partial(self.ledger.audit.add, site.attempt.id)
+        return self.codebase(site.attempt.error).suite(self.tree(site), audit)
 
     def dossier(self, attempt: Attempt) -> Dossier:
         return Dossier(self.blobs, attempt)

@@ -1,33 +1,46 @@
-"""Builds the sandbox, applies a verdict's edits and has the gate judge them."""
+"""Builds the sandbox, applies a verdict's edits and has them judged."""
 
 from activities.step import Activities, step
 from tracefix import edits
 from tracefix.dossier import Text
-from tracefix.gate.judge import judge
-from tracefix.git import Tree
+from tracefix.gate import elsewhere, review, strength
+from tracefix.gate.elsewhere import ExistingFix
+from tracefix.gate.judge import judge, judge_unrun
+from tracefix.gate.patch import Patch
+from tracefix.gate.trial import Trial
 from tracefix.models import Value
 from tracefix.models.attempt import Proposal, Site
 from tracefix.models.gate import GateReport, Level, Tally
+from tracefix.models.usage import Usage
+
+CONTEXT_FOR_REVIEW = 30
 
 
 class Judgement(Value):
     level: Level
     reason: str
+    is_accepted: bool
+    could_be_sharper: bool
     feedback: str
     """What the agent is told if the patch goes back to it."""
+    usage: Usage = Usage()
 
 
 class GateActivities(Activities):
     @step("spawn_sandbox")
-    def spawn_sandbox(self, site: Site) -> str:
-        self.announce(site.attempt, "installing the project's dependencies")
-        return self.clients.suite(site).prepare()
+    def spawn_sandbox(self, site: Site) -> str | None:
+        """The snapshot's key, or None if no sandbox is configured."""
+        self.clients.codebase(site.attempt.error).rules(self.clients.tree(site))  # fail unpaid
+        if suite := self.clients.suite(site):
+            self.announce(site.attempt, "installing the project's dependencies")
+            return suite.prepare()
+        return None
 
     @step("baseline_tests")
-    def baseline_tests(self, site: Site) -> Tally:
+    def baseline_tests(self, site: Site) -> Tally | None:
         self.announce(site.attempt, "running the tests before any change")
-        baseline = self.clients.dossier(site.attempt).baseline(site.commit)
-        return baseline.once(self.clients.suite(site).baseline).tally
+        suite, codebase = self.clients.suite(site), self.clients.codebase(site.attempt.error)
+        return codebase.baseline(suite, self.clients.blobs).tally if suite else None
 
     @step("apply_edits")
     def apply_edits(self, proposal: Proposal) -> str | None:
@@ -46,15 +59,69 @@ class GateActivities(Activities):
     @step("gate")
     def gate(self, proposal: Proposal) -> Judgement:
         self.announce(proposal.attempt, "testing the fix")
-        slot = self.clients.dossier(proposal.attempt).report(proposal)
-        report = slot.once(lambda: self._judge(proposal, self.clients.patched(proposal)))
-        redact = self.clients.redactor.text
+        slot = self.clients.dossier(proposal.attempt).gate_report(proposal)
+        report = slot.once(lambda: self._judge(proposal).redacted(self.clients.redactor.text))
+        return self._judgement(proposal, report)
+
+    @step("find_existing_fix")
+    def find_existing_fix(self, proposal: Proposal) -> ExistingFix | None:
+        dossier, head = self.clients.dossier(proposal.attempt), proposal.commit
+        report, codebase = (
+            dossier.gate_report(proposal).read(),
+            self.clients.codebase(proposal.attempt.error),
+        )
+        if not (report.reproducers or report.passing_on_base) or not (
+            trial := self._trial(proposal)
+        ):
+            return None
+        if report.reproducers:
+            return elsewhere.on_another_branch(trial, report.reproducers, codebase, head)
+        return elsewhere.on_the_base(trial, codebase, head, dossier.event.read().release)
+
+    @step("review")
+    def review(self, proposal: Proposal) -> Judgement:
+        clients, dossier = self.clients, self.clients.dossier(proposal.attempt)
+        self.announce(proposal.attempt, "reviewing the fix")
+        patch = Patch(clients.tree(proposal), clients.patched(proposal))
+        diff = clients.redactor.source(patch.diff(context=CONTEXT_FOR_REVIEW))
+        name = clients.config.model.review or clients.config.model.agent
+        reply = dossier.review(proposal.turn).once(
+            lambda: review.ask(clients.model, name, dossier.event.read(), diff)
+        )
+        report = review.reviewed(dossier.gate_report(proposal).read(), reply)
+        report = dossier.reviewed_report(proposal).once(
+            lambda: report.redacted(clients.redactor.text)
+        )
+        return self._judgement(proposal, report).model_copy(update={"usage": reply.usage})
+
+    def _trial(self, proposal: Proposal) -> Trial | None:
+        clients = self.clients
+        if (suite := clients.suite(proposal)) is None:
+            return None
+        baseline = clients.codebase(proposal.attempt.error).baseline(suite, clients.blobs)
+        event = clients.dossier(proposal.attempt).event.read()
+        return Trial(suite, baseline, event, clients.patched(proposal))
+
+    def _judge(self, proposal: Proposal) -> GateReport:
+        base = self.clients.tree(proposal)
+        rules = self.clients.codebase(proposal.attempt.error).rules(base)
+        if trial := self._trial(proposal):
+            return judge(trial, rules)
+        return judge_unrun(Patch(base, self.clients.patched(proposal)), rules)
+
+    def _judgement(self, proposal: Proposal, report: GateReport) -> Judgement:
+        codebase = self.clients.codebase(proposal.attempt.error)
+        lowest, reason = codebase.lowest_level(self.clients.tree(proposal)), report.reason[:3000]
+        is_accepted = not report.level.is_below(lowest)
+        if not is_accepted and report.level is not Level.REJECTED:
+            reason = (
+                f"The fix is only {report.level}, and this repository asks for {lowest}. {reason}"
+            )
+        output = "\n\n".join(check.output for check in report.deciding)
         return Judgement(
             level=report.level,
-            reason=redact(report.reason)[:2000],
-            feedback=redact(f"{report.reason[:2000]}\n\n{report.output[:6000]}"),
+            reason=reason,
+            is_accepted=is_accepted,
+            could_be_sharper=any(check.name == strength.NAME for check in report.deciding),
+            feedback=f"{reason}\n\n{output[:6000]}".strip(),
         )
-
-    def _judge(self, proposal: Proposal, patched: Tree) -> GateReport:
-        baseline = self.clients.dossier(proposal.attempt).baseline(proposal.commit).read()
-        return judge(self.clients.suite(proposal), baseline, patched)

@@ -34,7 +34,7 @@ class PublishingActivities(Activities):
             occurrences=clients.ledger.errors.get(attempt.error).count.occurrences,
             triage=account.triage,
             verdict=dossier.verdict(proposal.turn),
-            report=dossier.report(proposal).read(),
+            report=dossier.report(proposal),
             usage=account.usage,
             trail=dossier.trail(),
             workflow_url=clients.workflow_url(attempt.workflow_id),

@@ -1,20 +1,43 @@
-"""A configured repository, as a worker reaches it: its forge, and a mirror of its objects."""
+"""A configured repository, as a worker reaches it: its forge, its objects and its sandbox."""
 
 import hashlib
+import re
+from functools import cached_property
+
+from pydantic import BaseModel
 
 from tracefix import places
+from tracefix.blobs import BlobStore, Slot
+from tracefix.config import tomlfile
+from tracefix.config.gate import GateConfig
 from tracefix.config.repos import Repo
+from tracefix.config.sandbox import SandboxConfig
 from tracefix.errors import InputError
 from tracefix.forge.providers import open_forge
 from tracefix.git import Repository, Tree
+from tracefix.models.gate import Level
+from tracefix.runners.plan import FILE
+from tracefix.runners.results import SuiteRun
+from tracefix.runners.suite import Suite
+from tracefix.sandbox import Audit, Sandbox
+from tracefix.sandbox.providers import open_sandbox
+
+
+class _OwnSettings(BaseModel):
+    gate: GateConfig = GateConfig()
 
 
 class Codebase:
-    def __init__(self, config: Repo) -> None:
+    def __init__(self, config: Repo, sandbox: SandboxConfig | None = None) -> None:
         self.config = config
-        name = hashlib.sha256(config.url.encode()).hexdigest()[:16]
-        self._mirror = Repository.mirror(places.home() / "mirrors" / f"{name}.git")
+        self._sandbox_config = (sandbox or SandboxConfig()).overridden_by(config.sandbox)
+        self._mirror = Repository.mirror(places.home() / "mirrors" / f"{_digest(config.url)}.git")
         self.forge = open_forge(config, self._mirror)
+
+    @cached_property
+    def sandbox(self) -> Sandbox | None:
+        is_off = self._sandbox_config.provider == "none"
+        return None if is_off else open_sandbox(self._sandbox_config)
 
     def base(self) -> str:
         return self.config.base or self.forge.default_branch()
@@ -30,3 +53,48 @@ class Codebase:
         """Fetched if this worker has not seen the commit yet."""
         self._mirror.fetch(self.forge.remote, commit)
         return self._mirror.tree(commit)
+
+    def fork_point(self, commit: str, head: str) -> str | None:
+        """The last commit that both have in their history."""
+        found = self._mirror.git("merge-base", commit, head, accept=(0, 1))
+        return found.decode().strip() or None
+
+    def commit_of(self, release: str, head: str) -> str | None:
+        """The commit that a release names, by hash or tag. Events can be forged, so only one
+        in the base's own history will do."""
+        version = release.rpartition("@")[2].partition("+")[0].removeprefix("v")
+        names = [
+            release,
+            release.replace("@", "-"),
+            release.replace("@", "-v"),
+            f"v{version}",
+            version,
+        ]
+        tags = self._mirror.remote_tags(self.forge.remote)
+        hashes = re.findall(r"(?<![0-9a-f])[0-9a-f]{7,40}(?![0-9a-z])", release.lower())
+        for candidate in [*hashes[::-1], *(tags[name] for name in names if name in tags)]:
+            commit = self._mirror.resolve(candidate)
+            if commit and self.fork_point(commit, head) == commit:
+                return commit
+        return None
+
+    def suite(self, base: Tree, audit: Audit) -> Suite | None:
+        return Suite(self.sandbox, base, audit=audit) if self.sandbox else None
+
+    def baseline(self, suite: Suite, blobs: BlobStore) -> SuiteRun:
+        """Run once for each commit, for as long as its surroundings stay the same."""
+        env = {name: value.get_secret_value() for name, value in self._sandbox_config.env.items()}
+        surroundings = _digest(f"{suite.prepare()} {self._sandbox_config!r} {env}")
+        slot = Slot(blobs, f"baselines/{suite.base.id}-{surroundings}.json", SuiteRun)
+        return slot.once(suite.baseline)
+
+    def rules(self, base: Tree) -> GateConfig:
+        own = tomlfile.validate(_OwnSettings, tomlfile.parse(base.text(FILE) or "", FILE), FILE)
+        return own.gate.overridden_by(self.config.gate)
+
+    def lowest_level(self, base: Tree) -> Level:
+        return Level(self.rules(base).min_level or ("tested" if self.sandbox else "untested"))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -10,7 +10,6 @@ from tracefix.models.attempt import Attempt, Plan, Proposal
 from tracefix.models.event import ErrorEvent
 from tracefix.models.fix import Verdict
 from tracefix.models.gate import GateReport
-from tracefix.runners.results import SuiteRun
 
 
 class Text(Value):
@@ -25,9 +24,6 @@ class Dossier:
         self.system = self._slot("system", Text)
         self.description = self._slot("description", Text)
 
-    def baseline(self, commit: str) -> Slot[SuiteRun]:
-        return self._slot(f"baselines/{commit}", SuiteRun)
-
     def prompt(self, turn: int) -> Slot[Prompt]:
         return self._slot(f"turns/{turn}/prompt", Prompt)
 
@@ -40,8 +36,18 @@ class Dossier:
     def diff(self, proposal: Proposal) -> Slot[Text]:
         return self._slot(f"turns/{proposal.turn}/{proposal.commit}/diff", Text)
 
-    def report(self, proposal: Proposal) -> Slot[GateReport]:
+    def gate_report(self, proposal: Proposal) -> Slot[GateReport]:
         return self._slot(f"turns/{proposal.turn}/{proposal.commit}/gate", GateReport)
+
+    def review(self, turn: int) -> Slot[Reply]:
+        """The same edits on a base that has moved are not reviewed again."""
+        return self._slot(f"turns/{turn}/review", Reply)
+
+    def reviewed_report(self, proposal: Proposal) -> Slot[GateReport]:
+        return self._slot(f"turns/{proposal.turn}/{proposal.commit}/reviewed", GateReport)
+
+    def report(self, proposal: Proposal) -> GateReport:
+        return self.reviewed_report(proposal).get() or self.gate_report(proposal).read()
 
     def verdict(self, turn: int) -> Verdict:
         verdict = self.step(turn).read().verdict

@@ -139,9 +139,17 @@ class Repository:
         only_if_absent = f"--force-with-lease={ref}:"
         self._transfer("push", ["--quiet", only_if_absent], remote, f"{commit}:{ref}")
 
-    def _transfer(self, verb: str, flags: Sequence[str], remote: Remote, refspec: str) -> None:
+    def remote_tags(self, remote: Remote) -> dict[str, str]:
+        """What each tag points to. An annotated one is listed twice, its commit last."""
+        rows = os.fsdecode(
+            self._transfer("ls-remote", ["--tags"], remote, "refs/tags/*")
+        ).splitlines()
+        pairs = (row.removesuffix("^{}").split("\trefs/tags/") for row in rows)
+        return {name: object_id for object_id, name in pairs}
+
+    def _transfer(self, verb: str, flags: Sequence[str], remote: Remote, refspec: str) -> bytes:
         try:
-            self.git(verb, *flags, "--", remote.url, refspec, env=remote.environment)
+            return self.git(verb, *flags, "--", remote.url, refspec, env=remote.environment)
         except GitError as error:
             if _REFUSAL.search(str(error)):
                 remedy = f"check the repository's address, and that tracefix may {verb} there"

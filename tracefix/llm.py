@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import anthropic
 
 Json = dict[str, Any]
+Answer = TypeVar("Answer", bound=BaseModel)
 TIMEOUT_SECONDS = 600
 
 _FLAWS = {
@@ -45,6 +46,12 @@ class Reply(Value):
     @property
     def calls(self) -> list[ToolCall]:
         return [ToolCall(**block) for block in self.content if block.get("type") == "tool_use"]
+
+    def answer(self, tool: str, kind: type[Answer]) -> Answer | None:
+        """The input of its call to the tool, unless there is none or it is off-schema."""
+        with suppress(ValidationError):
+            return kind.model_validate(next((c.input for c in self.calls if c.name == tool), None))
+        return None
 
 
 class _Tokens(BaseModel):

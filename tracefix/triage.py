@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field
 
 from tracefix.evidence import describe_error
 from tracefix.llm import Model, Reply, tool_definition
@@ -34,10 +34,7 @@ def ask(model: Model, name: str, event: ErrorEvent, occurrences: int) -> Reply:
 
 def read(reply: Reply, occurrences: int) -> Triage | None:
     """None if the reply holds no decision."""
-    call = next((call for call in reply.calls if call.name == "submit_triage"), None)
-    try:
-        answer = _Answer.model_validate(call and call.input)
-    except ValidationError:
+    if (answer := reply.answer("submit_triage", _Answer)) is None:
         return None
     return Triage(
         decision=Decision(answer.decision),

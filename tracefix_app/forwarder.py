@@ -13,7 +13,8 @@ from tracefix.ledger import Ledger
 from tracefix.ledger.entries import Lead
 from tracefix.ledger.errors import News
 from tracefix_app import schedules
-from workflows.error import ErrorRun, ErrorWorkflow
+from workflows.error import ErrorWorkflow
+from workflows.inputs import ErrorRun
 from workflows.intake import IntakeWorkflow
 
 BATCH = 50

@@ -1,43 +1,30 @@
 """`tracefix fix`: one attempt on a local repository, with no service around it."""
 
-import hashlib
 from dataclasses import replace
-from pathlib import Path
 
+from temporalio.client import WorkflowFailureError
 from temporalio.common import WorkflowIDConflictPolicy
 
 import worker
 from activities.clients import Clients
-from tracefix.config.repos import LocalRepo
-from tracefix.config.service import Config
 from tracefix.intake.fingerprint import fingerprint
 from tracefix.ledger.errors import Sighting
-from tracefix.models.attempt import Attempt, Outcome
+from tracefix.models.attempt import Attempt, Ending, Outcome
 from tracefix.models.error import Count, ErrorKey, Standing
 from tracefix.models.event import ErrorEvent
 from tracefix_app import temporal
 from workflows.error import state_after
-from workflows.fix import FixRequest, FixWorkflow
+from workflows.fix import FixWorkflow
+from workflows.inputs import FixRequest
 
 
-def configured_for(folder: Path, config: Config) -> Config:
-    """The configuration with this one repository in it."""
-    folder = folder.resolve()
-    readable = "".join(c if c.isascii() and c.isalnum() else "-" for c in folder.name)[:40]
-    name = f"{readable.strip('-') or 'repo'}-{hashlib.sha256(bytes(folder)).hexdigest()[:6]}"
-    repos = {name: LocalRepo(forge="local", url=str(folder))}
-    return config.model_copy(update={"repos": repos, "sources": {}})
-
-
-def choose_attempt(clients: Clients, event: ErrorEvent, *, again: bool) -> Attempt:
+def choose_attempt(clients: Clients, event: ErrorEvent) -> Attempt:
     """The attempt that was interrupted, the one that already holds the fix, or a new one."""
     (repository,) = clients.codebases
     event = clients.redactor.event(event).model_copy(update={"repository": repository})
     error = ErrorKey(repository=repository, fingerprint=fingerprint(event))
     earlier = clients.ledger.attempts.of(error)
-    if earlier and (
-        earlier[0].ending is None or (not again and _stands(clients, earlier[0].attempt))
-    ):
+    if earlier and (earlier[0].ending is None or _stands(clients, earlier[0].attempt)):
         return earlier[0].attempt
     attempt = Attempt(error=error, number=len(earlier) + 1)
     count = Count(occurrences=1, in_production=1)
@@ -56,13 +43,17 @@ async def see_through(clients: Clients, attempt: Attempt) -> None:
         temporal.connect(clients.config.temporal) as server,
         worker.working(server.client, task_queue, replace(clients, temporal_ui=server.ui_url)),
     ):
-        ending = await server.client.execute_workflow(
-            FixWorkflow.run,
-            FixRequest(attempt=attempt),
-            id=attempt.workflow_id,
-            task_queue=task_queue,
-            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-        )
+        try:
+            ending = await server.client.execute_workflow(
+                FixWorkflow.run,
+                FixRequest(attempt=attempt),
+                id=attempt.workflow_id,
+                task_queue=task_queue,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            )
+        except WorkflowFailureError:
+            ending = Ending(outcome=Outcome.CANCELLED, reason="Its workflow was terminated.")
+            clients.ledger.attempts.end(attempt, ending)
     state = state_after(ending.outcome)
     standing = Standing(state=state, reason=ending.reason, attempts=attempt.number)
     clients.ledger.errors.set_standing(attempt.error, standing)

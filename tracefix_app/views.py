@@ -5,10 +5,12 @@ from typing import Any
 from tracefix.blobs import BlobStore
 from tracefix.dossier import Dossier
 from tracefix.intake.fingerprint import fingerprint
+from tracefix.ledger import Ledger
 from tracefix.ledger.attempts import AttemptRecord
 from tracefix.ledger.errors import ErrorRecord
 from tracefix.models.attempt import NEXT_STEPS
 from tracefix.models.event import ErrorEvent
+from tracefix.models.gate import GateReport
 
 Document = dict[str, Any]
 
@@ -53,16 +55,26 @@ def attempt(record: AttemptRecord) -> Document:
     }
 
 
-def attempt_in_full(record: AttemptRecord, blobs: BlobStore) -> Document:
+def attempt_in_full(record: AttemptRecord, ledger: Ledger, blobs: BlobStore) -> Document:
     dossier = Dossier(blobs, record.attempt)
     proposal = record.ending and record.ending.proposal
     description = dossier.description.get()
     diff = proposal and dossier.diff(proposal).get()
-    report = proposal and dossier.report(proposal).get()
+    report = dossier.report(proposal) if proposal else None
     return attempt(record) | {
         "description": description and description.text,
         "diff": diff and diff.text,
-        "checks": [dict(check) for check in report.checks] if report else [],
+        "checks": _checks(report) if report else [],
         "warnings": report.warnings if report else [],
         "trail": dossier.trail(),
+        "sandbox_runs": [row.model_dump(mode="json") for row in ledger.audit.of(record.attempt.id)],
     }
+
+
+def gate(report: GateReport) -> Document:
+    counts = report.model_dump(mode="json", include={"warnings", "before", "after"})
+    return {"level": report.level, "reason": report.reason, "checks": _checks(report)} | counts
+
+
+def _checks(report: GateReport) -> list[Document]:
+    return [check.model_dump(mode="json") | {"passed": check.passed} for check in report.checks]

@@ -9,24 +9,19 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError, WorkflowAlreadyStartedError
 from temporalio.workflow import execute_activity_method as run
 
-from workflows.fix import FixRequest, FixWorkflow
+from workflows.fix import FixWorkflow
 
 with workflow.unsafe.imports_passed_through():
     from activities.errors import ErrorActivities, NewStanding, TriageRequest
-    from tracefix.models import Value
     from tracefix.models.attempt import Attempt, Ending, Outcome
-    from tracefix.models.error import Count, Decision, ErrorKey, Standing, State, Triage
+    from tracefix.models.error import Count, Decision, Standing, State, Triage
     from workflows import policies
+    from workflows.inputs import ErrorRun, FixRequest
 
 GROWTH = 10
 """A monitored error is triaged again once it has become this many times as frequent."""
 CHECK_SECONDS = 60
 """How long an attempt that was terminated, and so cannot report back, goes unnoticed."""
-
-
-class ErrorRun(Value):
-    error: ErrorKey
-    count: Count = Count()
 
 
 @workflow.defn

@@ -12,20 +12,14 @@ with workflow.unsafe.imports_passed_through():
     from activities.attempts import AttemptActivities, Closing
     from activities.gate import GateActivities, Judgement
     from activities.publishing import Account, PublishingActivities
-    from tracefix.models import Value
-    from tracefix.models.attempt import Attempt, Ending, Outcome, Plan, Proposal, Site, Turn
-    from tracefix.models.error import Triage
-    from tracefix.models.gate import Level
+    from tracefix.models.attempt import Ending, Outcome, Plan, Proposal, Site, Turn
+    from tracefix.models.gate import Tally
     from tracefix.models.usage import Usage
     from workflows import policies
+    from workflows.inputs import FixRequest
 
 SECOND_CHANCES = 2
 """How often a patch that the gate rejects goes back to the agent."""
-
-
-class FixRequest(Value):
-    attempt: Attempt
-    triage: Triage | None = None
 
 
 @workflow.defn
@@ -33,6 +27,7 @@ class FixWorkflow:
     @workflow.init
     def __init__(self, request: FixRequest) -> None:
         self._attempt, self._triage = request.attempt, request.triage
+        self._baseline: Tally | None = None
         self._turns = 0
         self._usage = Usage()
         self._last_turn_tokens = 0
@@ -62,20 +57,22 @@ class FixWorkflow:
 
         head = await run(PublishingActivities.base_head, self._attempt, **policies.FORGE)
         if head != fix.commit:
-            fix = fix.model_copy(update={"commit": head})
+            fix, moved = fix.model_copy(update={"commit": head}), f"The base moved to {head[:12]}."
             if mismatch := await run(GateActivities.apply_edits, fix, **policies.FORGE):
-                return self._ending(Outcome.STALE, f"The base moved to {head[:12]}. {mismatch}")
+                return self._ending(Outcome.STALE, f"{moved} {mismatch}")
             await self._prepare(head)
-            if (judgement := await self._gate(fix)).level is Level.REJECTED:
-                reason = f"The base moved to {head[:12]}. {judgement.reason}"
-                return self._ending(Outcome.REJECTED, reason)
+            judgement = await self._judge(fix)
+            if isinstance(judgement, Ending):
+                return judgement
+            if not judgement.is_accepted:
+                return self._ending(Outcome.REJECTED, f"{moved} {judgement.reason}")
 
         return await self._publish(plan, fix)
 
     async def _prepare(self, commit: str) -> None:
         site = Site(attempt=self._attempt, commit=commit)
-        await run(GateActivities.spawn_sandbox, site, **policies.SANDBOX)
-        await run(GateActivities.baseline_tests, site, **policies.SANDBOX)
+        if await run(GateActivities.spawn_sandbox, site, **policies.SANDBOX):
+            self._baseline = await run(GateActivities.baseline_tests, site, **policies.SANDBOX)
 
     async def _let_the_agent_work(self, plan: Plan) -> Proposal | Ending:
         """Turn after turn, until the gate accepts a fix or there is a reason to stop."""
@@ -85,19 +82,19 @@ class FixWorkflow:
             if can_fix is None:
                 continue
             if not can_fix:
-                return self._no_fix(Outcome.CANNOT_FIX, "The agent found no safe fix.")
+                return self._settle(Outcome.CANNOT_FIX, "The agent found no safe fix.")
             fix = Proposal(attempt=self._attempt, commit=plan.commit, turn=self._turns)
             if refusal := await run(GateActivities.apply_edits, fix, **policies.FORGE):
                 continue
-            judgement = await self._gate(fix)
-            if judgement.level is not Level.REJECTED:
-                return fix
-            if len(self._judged) > SECOND_CHANCES:
-                return self._ending(Outcome.REJECTED, judgement.reason)
+            judgement = await self._judge(fix)
+            if isinstance(judgement, Ending):
+                return judgement
+            if not goes_back([judgement for _, judgement in self._judged]):
+                return self._settle(Outcome.REJECTED, judgement.reason)
             refusal = judgement.feedback
         cap = f"{plan.turns} turns" if self._turns >= plan.turns else f"{plan.tokens:,} tokens"
         refused = f" Its last verdict was refused: {refusal}" if refusal else ""
-        return self._no_fix(Outcome.OVER_BUDGET, f"The agent used its {cap}.{refused}")
+        return self._settle(Outcome.OVER_BUDGET, f"The agent used its {cap}.{refused}")
 
     async def _take_turn(self, plan: Plan, refusal: str | None) -> bool | None:
         turns_left, tokens_left = plan.turns - self._turns, plan.tokens - self._usage.tokens
@@ -108,6 +105,7 @@ class FixWorkflow:
             turns_left=turns_left,
             tokens_left=tokens_left,
             is_nearly_last=turns_left <= 2 or tokens_left <= 2 * self._last_turn_tokens,
+            baseline=self._baseline,
             refusal=refusal,
         )
         summary = f"turn {turn.number}"
@@ -119,8 +117,16 @@ class FixWorkflow:
             self._verdict_turn = turn.number
         return taken.can_fix
 
-    async def _gate(self, fix: Proposal) -> Judgement:
+    async def _judge(self, fix: Proposal) -> Judgement | Ending:
+        """An Ending if the bug turns out to have a fix already."""
+        is_new = all(earlier.turn != fix.turn for earlier, _ in self._judged)
         judgement = await run(GateActivities.gate, fix, **policies.SANDBOX)
+        if existing := await run(GateActivities.find_existing_fix, fix, **policies.SANDBOX):
+            ending = self._ending(existing.outcome, existing.reason)
+            return ending.model_copy(update={"pull_request": existing.url, "level": None})
+        if judgement.is_accepted:
+            judgement = await run(GateActivities.review, fix, **policies.TURN)
+            self._usage += judgement.usage if is_new else Usage()
         self._judged.append((fix, judgement))
         return judgement
 
@@ -135,11 +141,15 @@ class FixWorkflow:
         ending = self._ending(Outcome.PR_OPENED, reason)
         return ending.model_copy(update={"branch": plan.branch, "pull_request": opened.url})
 
-    def _no_fix(self, outcome: Outcome, reason: str) -> Ending:
-        """If a patch was rejected on the way, that is the news, whatever came after it."""
-        if self._judged:
-            return self._ending(Outcome.REJECTED, self._judged[-1][1].reason)
-        return self._ending(outcome, reason)
+    def _settle(self, outcome: Outcome, reason: str) -> Proposal | Ending:
+        """The last patch that the gate saw decides, whatever the agent did after it."""
+        if not self._judged:
+            return self._ending(outcome, reason)
+        fix, judgement = self._judged[-1]
+        if not judgement.is_accepted:
+            return self._ending(Outcome.REJECTED, judgement.reason)
+        self._verdict_turn = fix.turn
+        return fix
 
     def _ending(self, outcome: Outcome, reason: str) -> Ending:
         proposal, judgement = self._judged[-1] if self._judged else (None, None)
@@ -151,6 +161,14 @@ class FixWorkflow:
             turns=self._turns,
             usage=self._usage,
         )
+
+
+def goes_back(judgements: list[Judgement]) -> bool:
+    """A refused patch gets its second chances, and a weak test is asked to be sharper once."""
+    *earlier, last = judgements
+    if last.is_accepted:
+        return last.could_be_sharper and not any(one.is_accepted for one in earlier)
+    return sum(not one.is_accepted for one in earlier) < SECOND_CHANCES
 
 
 async def _tell_parent(ending: Ending) -> None:

@@ -59,5 +59,6 @@ def test_real_bugs_are_fixed_and_a_patch_that_breaks_the_suite_is_refused(model,
 
     assert (fixed["outcome"], fixed["turns"]) == ("pr_opened", 2)
     assert "Your verdict was refused" in json.dumps(model.requests[1]["messages"][-1])
+    assert fixed["level"] in ("proven", "tested")
     assert not bug.check_passes_on("main")
     assert bug.check_passes_on(fixed["branch"])

@@ -28,6 +28,12 @@ class Bug:
         self.meta = json.loads((self.source / "case.json").read_text())
         self.labels = json.loads((self.built / "patches" / "labels.json").read_text())
 
+    @classmethod
+    def build(cls, name, folder):
+        tool = [sys.executable, _BUGS.parent / "tools" / "make-case"]
+        subprocess.run([*tool, _BUGS / name, folder / name], check=True)
+        return cls(_BUGS / name, folder / name)
+
     def patch(self, name):
         return self.built / "patches" / f"{name}.diff"
 
@@ -63,10 +69,4 @@ def _text(path):
 
 @pytest.fixture
 def make_bug(shared, tmp_path):
-    def make(name):
-        source = shared / "bugs" / name
-        tool = [sys.executable, shared / "tools" / "make-case"]
-        subprocess.run([*tool, source, tmp_path / name], check=True)
-        return Bug(source, tmp_path / name)
-
-    return make
+    return lambda name: Bug.build(name, tmp_path)

@@ -194,6 +194,7 @@ async def create_pull(request: Request, repo: Repo, body: Json):
         if not (sha := repo.tip(f"heads/{body[end]}")):
             raise invalid(field=end, code="invalid")
         ends[end] = {"ref": body[end], "sha": sha, "label": f"{hub.owner}:{body[end]}"}
+        ends[end]["repo"] = {"full_name": repo.url.split("/", 3)[3]}
     if not body.get("title"):
         raise invalid(field="title", code="missing_field")
     for name, most in (("title", 256), ("body", 65_536)):

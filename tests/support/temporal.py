@@ -18,7 +18,8 @@ from tracefix.intake.reading import read_errors
 from tracefix.programs import TEMPORAL
 from tracefix.sources import Delivery
 from tracefix_app import local_fix, service, views
-from workflows.fix import FixRequest, FixWorkflow
+from workflows.fix import FixWorkflow
+from workflows.inputs import FixRequest
 
 
 def temporal_server(folder, port, *flags):
@@ -61,7 +62,7 @@ class Deployment:
 
     async def start_attempt(self, trace=TRACE):
         (event,) = read_errors(trace.encode())
-        attempt = local_fix.choose_attempt(self.clients, event, again=True)
+        attempt = local_fix.choose_attempt(self.clients, event)
         return await self.temporal.start_workflow(
             FixWorkflow.run,
             FixRequest(attempt=attempt),
@@ -75,7 +76,7 @@ class Deployment:
 
     def last_attempt(self):
         (record,) = self.clients.ledger.attempts.latest(1)
-        return views.attempt_in_full(record, self.clients.blobs)
+        return views.attempt_in_full(record, self.clients.ledger, self.clients.blobs)
 
 
 @pytest.fixture

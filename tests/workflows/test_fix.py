@@ -9,6 +9,7 @@ import pytest
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 
+from tests.support.command import TRACE
 from tests.support.repos import commit, git
 from tests.support.temporal import soon
 from tracefix_app.demo.scripted_model import Raw, call, message
@@ -44,7 +45,9 @@ async def test_a_fix_reaches_a_branch_and_its_history_replays(deploy, shop):
         await handle.result()
         attempt, history = deployment.last_attempt(), await handle.fetch_history()
 
-    assert attempt["outcome"] == "pr_opened"
+    assert (attempt["outcome"], attempt["level"]) == ("pr_opened", "proven")
+    assert "does not show that every value is right" in attempt["description"]
+    assert {run["exit_code"] for run in attempt["sandbox_runs"]} == {0, 1}
     assert git(shop, "diff", "--name-only", "main", attempt["branch"]).split() == [
         "shop/checkout.py",
         "tests/test_unknown_coupon.py",
@@ -221,3 +224,66 @@ async def test_a_cancelled_attempt_is_recorded(deploy, model):
         await asyncio.wait_for(handle.result(), 30)
         release.set()
         assert deployment.last_attempt()["outcome"] == "cancelled"
+
+
+WEAK_TEST = NEW_TEST | {"newString": TEST.replace("assert ", "").replace(" == 4500", "")}
+
+
+@pytest.mark.parametrize(
+    ("answer", "level"),
+    [(verdict(NEW_TEST, FIX), "proven"), (verdict(WEAK_TEST, FIX), "tested"), (LOOK, "tested")],
+    ids=["sharpened", "unchanged", "out of turns"],
+)
+async def test_a_weak_test_is_sent_back_once_and_loses_nothing(deploy, model, answer, level):
+    model.turns = [verdict(WEAK_TEST, FIX), answer]
+    async with deploy(limits={"turns": 3}) as deployment:
+        attempt = await deployment.attempt()
+
+    assert (attempt["outcome"], attempt["level"]) == ("pr_opened", level)
+    assert "sharper assertion" in told(model.requests[1])
+    assert attempt["turns"] == (3 if answer is LOOK else 2)
+
+
+async def test_the_review_sees_no_reasoning_and_can_only_lower_the_level(deploy, model, shop):
+    commit(shop, {".tracefix.toml": FILES[".tracefix.toml"] + '[gate]\nmin_level = "proven"'})
+    model.review = [call("submit_review", approve=False, concerns=["It hides typos."])]
+    model.turns = [verdict(NEW_TEST, FIX), verdict(can_fix=False)]
+    async with deploy() as deployment:
+        attempt = await deployment.attempt()
+
+    assert (attempt["outcome"], attempt["level"]) == ("rejected", "tested")
+    assert "asks for proven" in attempt["reason"]
+    assert "It hides typos." in told(model.requests[1])
+    (review,) = map(told, model.reviews)
+    assert "+    if coupon and" in review
+    assert "mistyped coupon" not in review
+
+
+async def test_a_bug_that_the_base_has_fixed_since_the_release(deploy, model, shop):
+    git(shop, "tag", "--annotate", "--message=release", "v1.4.0")
+    fixed = FILES[FIX["path"]].replace(FIX["oldString"], FIX["newString"])
+    commit(shop, {FIX["path"]: fixed})
+    model.turns = [verdict(NEW_TEST)]
+    async with deploy() as deployment:
+        attempt = await deployment.attempt(json.dumps({"message": TRACE, "release": "shop@1.4.0"}))
+
+    assert (attempt["outcome"], branches(shop)) == ("already_fixed", ["main"])
+
+
+async def test_a_second_error_with_the_same_fix_is_a_duplicate(deploy, model, shop, github):
+    hosted = github.create(shop)
+    model.turns = [verdict(NEW_TEST, FIX)]
+    async with deploy(repo=hosted.settings) as deployment:
+        first = await deployment.attempt()
+        second = await deployment.attempt(TRACE.replace("'int'", "'float'"))
+
+    assert (second["outcome"], second["pull_request"]) == ("duplicate", first["pull_request"])
+    assert len(hosted.pulls()) == 1
+
+
+async def test_with_no_sandbox_nothing_runs_and_the_fix_says_so(deploy):
+    async with deploy(sandbox={"provider": "none"}) as deployment:
+        attempt = await deployment.attempt()
+
+    assert (attempt["outcome"], attempt["level"]) == ("pr_opened", "untested")
+    assert attempt["sandbox_runs"] == []

@@ -25,7 +25,7 @@ class BuiltinAgent:
     redactor: Redactor
     dossier: Dossier
     base: Tree
-    suite: Suite
+    suite: Suite | None
 
     def take(self, turn: Turn) -> tuple[Reply, Step]:
         """Each part is stored before the next begins, so a retry never pays for a reply twice."""
@@ -70,8 +70,8 @@ class BuiltinAgent:
         return render(
             "agent_opening",
             evidence=self.redactor.source(evidence.gather(self.dossier.event.read(), self.base)),
-            command=self.suite.command,
-            tally=self.dossier.baseline(turn.commit).read().tally,
+            command=self.suite and self.suite.command,
+            tally=turn.baseline,
         )
 
 

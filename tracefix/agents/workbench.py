@@ -15,7 +15,7 @@ GIVE_UP_FILE = "UNFIXABLE.md"
 
 
 class Workbench:
-    def __init__(self, base: Tree, suite: Suite, pending: Sequence[Edit] = ()) -> None:
+    def __init__(self, base: Tree, suite: Suite | None, pending: Sequence[Edit] = ()) -> None:
         self.base, self.suite, self.pending = base, suite, list(pending)
         self.verdict: Verdict | None = None
 

@@ -33,6 +33,8 @@ KNOWN_PRICES = {
 class ModelConfig(Section):
     triage: str = "claude-haiku-5-5"
     agent: str = "claude-opus-5-5"
+    review: str | None = None
+    """The agent's model if unset."""
     reply_tokens: PositiveInt = 16_000
     prices: dict[str, Price] = {}
 
@@ -41,7 +43,7 @@ class ModelConfig(Section):
 
     @model_validator(mode="after")
     def _no_model_is_free(self) -> Self:
-        for model in (self.triage, self.agent):
+        for model in (self.triage, self.agent, self.review or self.agent):
             if model not in KNOWN_PRICES | self.prices:
                 raise ValueError(
                     f"names {model}, whose price is unknown, so give its `input` and `output` "

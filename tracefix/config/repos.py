@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, ValidationInfo, field_validator
 
+from tracefix.config.gate import GateConfig
+from tracefix.config.sandbox import SandboxConfig
 from tracefix.config.section import BaseUrl, Secret, Section
 
 _SSH_ADDRESS = re.compile(r"(git\+)?ssh://|[^/:@]+@|[^/:]+:(?!//|\d+/)", re.IGNORECASE)
@@ -17,6 +19,8 @@ class _Repo(Section):
     base: str | None = None
     """The branch to fix; the repository's default branch if unset."""
     publish: Literal["auto", "dry_run"] = "auto"
+    gate: GateConfig = GateConfig()
+    sandbox: SandboxConfig = SandboxConfig()
 
 
 class LocalRepo(_Repo):

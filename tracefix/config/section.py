@@ -1,12 +1,15 @@
 """What every table of the configuration has in common."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, SecretStr
 
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    def overridden_by(self, other: Self) -> Self:
+        return self.model_copy(update={key: getattr(other, key) for key in other.model_fields_set})
 
 
 def _base_url(url: str) -> str:

@@ -1,5 +1,6 @@
 """The whole of `tracefix.toml`."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator
@@ -18,11 +19,12 @@ from pydantic import (
 
 from tracefix.config import tomlfile
 from tracefix.config.model import ModelConfig
-from tracefix.config.repos import Repo
+from tracefix.config.repos import LocalRepo, Repo
 from tracefix.config.sandbox import SandboxConfig
 from tracefix.config.section import BaseUrl, Name, Secret, Section
 from tracefix.config.sources import LogSource, SourceConfig, TrackerSource
 from tracefix.errors import InputError
+from tracefix.redact.names import is_secret
 
 
 class ServerConfig(Section):
@@ -107,6 +109,14 @@ class Config(Section):
             if isinstance(source, TrackerSource | LogSource) and source.poll_seconds
         }
 
+    def for_folder(self, folder: Path) -> Self:
+        """These settings, with one local repository and no sources."""
+        folder = folder.resolve()
+        readable = re.sub(r"[^A-Za-z0-9]+", "-", folder.name)[:40].strip("-") or "repo"
+        name = f"{readable}-{hashlib.sha256(bytes(folder)).hexdigest()[:6]}"
+        repos = {name: LocalRepo(forge="local", url=str(folder))}
+        return self.model_copy(update={"repos": repos, "sources": {}})
+
     def secrets(self) -> list[str]:
         return [*_secrets_in(self), *filter(None, [os.environ.get("ANTHROPIC_API_KEY")])]
 
@@ -161,6 +171,11 @@ def _anchored(config: Config, folder: Path) -> Config:
 
 def _secrets_in(value: object) -> Iterator[str]:
     match value:
+        case SandboxConfig():
+            # Its `env` is as likely to hold "localhost" or "true", which must stay readable.
+            env = {name: secret.get_secret_value() for name, secret in value.env.items()}
+            yield from (text for name, text in env.items() if is_secret(name, text) or "@" in text)
+            yield from _secrets_in(value.api_key)
         case SecretStr():
             yield value.get_secret_value()
         case BaseModel() | dict():

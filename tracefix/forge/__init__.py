@@ -8,11 +8,20 @@ if TYPE_CHECKING:
     from tracefix.git import Changes, Remote
 
 
+BRANCH_PREFIX = "tracefix/"
+
+
 class PullRequest(Value):
     """Both are None on the local forge, where the branch is the proposal."""
 
     url: str | None = None
     number: int | None = None
+
+
+class OpenFix(Value):
+    branch: str
+    commit: str
+    url: str | None = None
 
 
 class Forge(Protocol):
@@ -39,5 +48,8 @@ class Forge(Protocol):
 
         Where drafts are refused, this deletes the branch and raises.
         """
+
+    def open_fixes(self) -> list[OpenFix]:
+        """tracefix's own branches that still wait for a merge, latest first. Never a fork's."""
 
     def close(self) -> None: ...

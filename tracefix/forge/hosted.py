@@ -8,7 +8,7 @@ import httpx
 
 from tracefix.config.repos import HostedRepo
 from tracefix.errors import TracefixError
-from tracefix.forge import PullRequest
+from tracefix.forge import BRANCH_PREFIX, OpenFix, PullRequest
 from tracefix.git import Remote, Repository
 from tracefix.http import Api
 
@@ -44,6 +44,15 @@ class Hosted:
 
     def default_branch(self) -> str:
         return str(self._json("GET", "")["default_branch"])
+
+    def open_fixes(self) -> list[OpenFix]:
+        pulls = self._json("GET", "/pulls", params={"state": "open", "per_page": 100, "limit": 100})
+        return [
+            OpenFix(branch=pull["head"]["ref"], commit=pull["head"]["sha"], url=pull["html_url"])
+            for pull in pulls
+            if pull["head"]["ref"].startswith(BRANCH_PREFIX)
+            and (pull["head"]["repo"] or {}).get("full_name") == pull["base"]["repo"]["full_name"]
+        ]
 
     def close(self) -> None:
         self._api.close()

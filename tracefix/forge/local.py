@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tracefix.config.repos import LocalRepo
 from tracefix.errors import InputError, TracefixError, TransientError
-from tracefix.forge import PullRequest
+from tracefix.forge import BRANCH_PREFIX, OpenFix, PullRequest
 from tracefix.forge.branches import push_once
 from tracefix.forge.limits import fit_body, fit_title
 from tracefix.git import Changes, GitError, Remote, Repository, Tree
@@ -51,6 +51,11 @@ class Local:
         description = f"{fit_title(title)}\n\n{fit_body(body)}"
         self._write("config", "--local", f"branch.{branch}.description", description)
         return PullRequest()
+
+    def open_fixes(self) -> list[OpenFix]:
+        layout, ours = "--format=%(refname:lstrip=2) %(objectname)", f"refs/heads/{BRANCH_PREFIX}"
+        rows = self._line("for-each-ref", "--no-merged=HEAD", "--sort=-committerdate", layout, ours)
+        return [OpenFix(branch=b, commit=c) for b, c in map(str.split, rows.splitlines())]
 
     def close(self) -> None:
         """Nothing is held open."""

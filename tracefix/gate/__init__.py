@@ -1,1 +1,15 @@
-"""Decides, from test runs of its own, what a patch has earned."""
+"""The gate: code that decides how much a patch has shown. `judge.py` tells the order."""
+
+from collections.abc import Iterable
+
+from tracefix.runners.results import clip
+
+_NAMED = 5
+
+
+def listed(names: Iterable[str]) -> str:
+    """The patch chooses these names, so each stays on one line and inside its code span."""
+    unique = list(dict.fromkeys(names))
+    plain = [" ".join(clip(name, 200).replace("`", "'").split()) for name in unique[:_NAMED]]
+    rest = f" and {len(unique) - _NAMED} more" if len(unique) > _NAMED else ""
+    return ", ".join(f"`{name}`" for name in plain) + rest

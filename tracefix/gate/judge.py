@@ -1,30 +1,48 @@
-"""The gate: runs the tests on a patched tree, and compares them with the base's."""
+"""Takes a patch through the rules, the cheap ones first, and stops at one that rejects it."""
 
-from tracefix.gate import regression
-from tracefix.git import Tree
-from tracefix.models.gate import GateReport, Level
-from tracefix.runners.results import SuiteRun
-from tracefix.runners.suite import Suite
+from collections.abc import Iterator
+
+from tracefix.config.gate import GateConfig
+from tracefix.gate import hiding, regression, reproduction, rigging, scope, strength
+from tracefix.gate.patch import Patch
+from tracefix.gate.trial import Trial
+from tracefix.models.gate import Check, GateReport, Level
 
 
-def judge(suite: Suite, baseline: SuiteRun, patched: Tree) -> GateReport:
-    run = suite.run(patched)
-    checks = regression.checks(baseline, run)
-    failed = next((check for check in checks if not check.passed), None)
+def judge(trial: Trial, config: GateConfig) -> GateReport:
+    in_scope = scope.check(trial.patch, config)
+    if not in_scope.passed:  # none of its code has run, and none will
+        return GateReport(checks=[in_scope])
+    checks = [in_scope]
+    for check in filter(None, _rules(trial)):
+        checks.append(check)
+        if check.allows is Level.REJECTED:
+            break
+    has_counts = trial.baseline.runner and any(check.name == regression.NAME for check in checks)
     return GateReport(
-        level=Level.REJECTED if failed else Level.TESTED,
-        reason=failed.detail if failed else _success(run),
         checks=checks,
-        warnings=regression.warnings(baseline, run),
-        before=baseline.tally if baseline.runner else None,
-        after=run.tally if run.runner else None,
-        output=run.explain(regression.new_failures(baseline, run)) if failed else "",
+        warnings=trial.warnings,
+        before=trial.baseline.tally if has_counts else None,
+        after=regression.tally_after(trial) if has_counts else None,
+        reproducers=list(trial.reproductions),
+        passing_on_base=reproduction.passing_on_base(trial),
     )
 
 
-def _success(run: SuiteRun) -> str:
-    if run.runner is None:
-        return "The test command still succeeds with the patch."
-    if not run.results:
-        return "Nothing broke, but neither the repository nor the patch has a test to run."
-    return f"The patch breaks no test ({run.tally})."
+def judge_unrun(patch: Patch, config: GateConfig) -> GateReport:
+    """All that can be said where there is no sandbox."""
+    detail = "No sandbox is configured, so no test was run."
+    unrun = Check(name="sandbox", detail=detail, allows=Level.UNTESTED)
+    checks = [scope.check(patch, config), scope.fixes_nothing(patch), unrun]
+    return GateReport(checks=list(filter(None, checks)))
+
+
+def _rules(trial: Trial) -> Iterator[Check | None]:
+    yield reproduction.own_tests(trial)
+    yield scope.fixes_nothing(trial.patch)
+    yield reproduction.check(trial)
+    yield hiding.check(trial)
+    yield strength.check(trial)
+    yield rigging.check(trial.patch)
+    yield regression.check(trial)
+    yield regression.tests_kept(trial)

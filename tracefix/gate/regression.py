@@ -1,87 +1,117 @@
-"""Whether a patch broke anything, going by a run before it and a run after it."""
+"""No regression: under the base's own tests, no test has fewer passes than it had."""
 
 from collections import Counter
-from collections.abc import Iterable
 
-from tracefix.models.gate import Check
-from tracefix.runners.results import Result, Status, SuiteRun, clip
+from tracefix.gate import listed
+from tracefix.gate.trial import Trial, failures, passes
+from tracefix.models.gate import Check, Level, Tally
+from tracefix.runners.results import SuiteRun, clip
 
-_NAMED = 5
+NAME = "no regression"
 
 
-def checks(before: SuiteRun, after: SuiteRun) -> list[Check]:
-    runs = _suite_runs(before, after)
-    if after.problem or after.runner is None:
-        return [runs]  # the results of half a run cannot be compared
+def check(trial: Trial) -> Check:
+    run, lost = _believed(trial)
+    corrected = _corrected(trial, lost)
+    if fault := _fault(trial, run, [name for name in lost if name not in corrected]):
+        output = run.explain([result for result in run.failures if result.name in lost])
+        return Check(name=NAME, detail=fault, allows=Level.REJECTED, output=output)
+    if corrected:
+        detail = f"The patch changes what {listed(corrected)} expects; check that it was wrong."
+        old_tests = (path for path in trial.patch.tests if path in trial.patch.base.entries)
+        shown = clip(trial.patch.diff(*old_tests), 4000)
+        return Check(name=NAME, detail=detail, allows=Level.TESTED, output=shown)
+    if run.runner is None:
+        trial.warnings.append("The test command reports on no single test, only its exit code.")
+        return Check(name=NAME, detail="The base's test command still succeeds.")
+    if not (run.tally.passed or trial.passing):
+        detail = "No test passes, with the patch or without it, so nothing was tested."
+        return Check(name=NAME, detail=detail, allows=Level.UNTESTED)
+    if old := failures(trial.baseline.results) & failures(run.results):
+        trial.warnings.append(f"Failing before the patch as well as with it: {listed(old)}.")
+    if not trial.baseline.results:
+        return Check(name=NAME, detail="The base has no tests that the patch could break.")
+    return Check(name=NAME, detail=f"The base's own tests still pass ({run.tally}).")
+
+
+def tests_kept(trial: Trial) -> Check | None:
+    """A test that the patch switches off passed above, but would guard nothing after a merge."""
+    before = trial.baseline.results
+    if trial.patch.configuration:
+        after = trial.as_merged
+        broken = failures(after.results) - failures(before) - failures(trial.base_tests.results)
+        if fault := after.problem or (broken and f"{listed(broken)} fails"):
+            detail = f"Under the patch's own test configuration, {fault}."
+            output = after.explain(after.failures)
+            return Check(name="tests kept", detail=detail, allows=Level.REJECTED, output=output)
+    else:
+        before = [result for result in before if result.file in trial.patch.test_modules]
+        after = trial.with_fix
+    if gone := passes(before) - passes(after.results) - failures(after.results):
+        detail = f"The patch skips, renames or deletes {listed(gone)}."
+        return Check(name="tests kept", detail=detail, allows=Level.TESTED)
+    return None
+
+
+def tally_after(trial: Trial) -> Tally:
+    rerun = {result.name for result in trial.with_fix.results}
+    others = [result for result in trial.base_tests.results if result.name not in rerun]
+    return SuiteRun(results=others + trial.with_fix.results, exit_code=0).tally
+
+
+def _believed(trial: Trial) -> tuple[SuiteRun, Counter[str]]:
+    """A run and the passes that it lost. A loss counts if it repeats, and only with the patch."""
+    first = trial.base_tests
+    suspects = _lost(trial.baseline, first)
+    if not _fault(trial, first, list(suspects)):
+        return first, suspects
+    # The whole suite, since a patch can break one test by what it leaves behind in another.
+    second = trial.suite.run(trial.patch.source_only)
+    lost = suspects & _lost(trial.baseline, second)
+    if lost and not second.problem and not (control := trial.suite.run(trial.patch.base)).problem:
+        lost -= _lost(trial.baseline, control)
+    if flaky := [name for name in suspects if name not in lost]:
+        trial.warnings.append(f"Flaky, and so not held against the patch: {listed(flaky)}.")
+    return second, lost
+
+
+def _lost(before: SuiteRun, after: SuiteRun) -> Counter[str]:
+    """Also a case that fails under the very id that passed, even if a sibling makes up for it."""
+    sure = {r.id for r in before.results if not r.failed} - {r.id for r in before.failures}
+    swapped = failures(result for result in after.results if result.id in sure)
+    return (passes(before.results) - passes(after.results)) | swapped
+
+
+def _corrected(trial: Trial, lost: Counter[str]) -> list[str]:
+    """Broken tests that the patch rewrote to expect the new behaviour, and no longer the old.
+
+    One that passes both ways was only weakened, which is deleting it by another name.
+    """
+    patch = trial.patch
+    if not lost or not any(path in patch.base.entries for path in patch.tests):
+        return []
+    files = {result.file for result in trial.baseline.results if result.name in lost}
+    if files <= set(patch.runnable):
+        with_fix, without_fix = trial.with_fix, trial.without_fix
+    else:  # what changed is their data or a helper
+        with_fix, without_fix = map(
+            trial.suite.run, (patch.under_base_configuration, patch.tests_only)
+        )
+    still_lost = _lost(trial.baseline, with_fix)
     return [
-        _no_new_failures(before, after),
-        _failure_count(before, after),
-        runs,
+        name for name in lost if name not in still_lost and name in failures(without_fix.results)
     ]
 
 
-def new_failures(before: SuiteRun, after: SuiteRun) -> list[Result]:
-    """Tests that fail more often than they did, or with the very parameters that used to pass."""
-    worse = _names(after.failures) - _names(before.failures)
-    failed = {result.id for result in before.failures}
-    passed = {result.id for result in _passes(before)} - failed
-    return [result for result in after.failures if result.name in worse or result.id in passed]
-
-
-def warnings(before: SuiteRun, after: SuiteRun) -> list[str]:
-    if after.problem:
-        return []
-    if after.runner is None:
-        return ["The test command gives no results for single tests, so only its exit code counts."]
-    found = []
-    if old := _names(before.failures) & _names(after.failures):
-        found.append(f"Failing before the patch as well as with it: {_listed(old)}.")
-    if lost := _names(_passes(before)) - _names(_passes(after)) - _names(after.failures):
-        found.append(f"Passing before the patch, but skipped or gone with it: {_listed(lost)}.")
-    if before.runner and after.results and not before.results:
-        found.append("The base commit has no tests, so only the patch's own were run.")
-    return found
-
-
-def _suite_runs(before: SuiteRun, after: SuiteRun) -> Check:
-    if after.problem:
-        fault = f"the suite no longer runs: {after.problem}"
-    elif before.runner and not after.runner:
-        fault = "the test command no longer reports on any test"
-    elif (before.results or after.results) and not after.tally.passed:
-        fault = "no test passes, so nothing shows that the code works"
-    elif after.exit_code and not after.failures and not before.exit_code:
-        fault = f"the test command exits with code {after.exit_code}, although no test fails"
-    else:
-        return Check(name="suite runs", passed=True, detail="The suite runs to its end.")
-    return Check(name="suite runs", passed=False, detail=f"With the patch, {fault}.")
-
-
-def _no_new_failures(before: SuiteRun, after: SuiteRun) -> Check:
-    names = _names(new_failures(before, after))
-    detail = "No test newly fails."
-    if names:
-        count = "1 test newly fails" if len(names) == 1 else f"{len(names)} tests newly fail"
-        detail = f"{count} with the patch: {_listed(names)}."
-    return Check(name="no new failures", passed=not names, detail=detail)
-
-
-def _failure_count(before: SuiteRun, after: SuiteRun) -> Check:
-    was, now = before.tally.failed, after.tally.failed
-    detail = f"The number of failures is {was} before the patch and {now} with it."
-    return Check(name="failure count", passed=now <= was, detail=detail)
-
-
-def _passes(run: SuiteRun) -> list[Result]:
-    return [result for result in run.results if result.status is Status.PASSED]
-
-
-def _names(results: Iterable[Result]) -> Counter[str]:
-    return Counter(result.name for result in results)
-
-
-def _listed(names: Counter[str]) -> str:
-    """The patch chooses test names, so each stays on one line and inside its code span."""
-    plain = [" ".join(clip(name, 200).replace("`", "'").split()) for name in [*names][:_NAMED]]
-    rest = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(f"`{name}`" for name in plain) + rest
+def _fault(trial: Trial, run: SuiteRun, lost: list[str]) -> str | None:
+    before = trial.baseline
+    if run.problem:
+        return f"With the patch, the base's tests no longer run: {run.problem}."
+    if lost:
+        count = "1 test" if len(lost) == 1 else f"{len(lost):,} tests"
+        return f"The patch breaks {count} of the base: {listed(lost)}."
+    if before.runner and not run.runner:
+        return "With the patch, the test command no longer reports on any test."
+    if run.exit_code and not (run.failures or before.exit_code):
+        return f"With the patch, the test command exits with code {run.exit_code}."
+    return None

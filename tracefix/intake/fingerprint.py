@@ -133,11 +133,12 @@ def _cycle(calls: list[_Call]) -> list[_Call]:
 def _site(call: _Call) -> str:
     place = call.place
     folder = "" if place.is_at_top else place.parts[-2]
-    return f"{folder}/{place.unhashed_name}:{_function(call.frame.function or '', place)}"
+    return f"{folder}/{place.unhashed_name}:{function_name(call.frame)}"
 
 
-def _function(name: str, place: Place) -> str:
+def function_name(frame: Frame) -> str:
     """The bare name: runtimes and SDKs differ on receivers, aliases and the nameless."""
+    name, place = frame.function or "", Place.of(frame)
     enclosing = _ENCLOSING.get(place.suffix) if place.has_file else _ENCLOSING_WITHOUT_FILE
     if enclosing and (found := enclosing.search(name)):
         return "".join(found.groups(""))

@@ -3,6 +3,7 @@
 from tracefix.config.service import StorageConfig
 from tracefix.ledger import database
 from tracefix.ledger.attempts import Attempts
+from tracefix.ledger.audit import AuditLog
 from tracefix.ledger.cursors import Cursors
 from tracefix.ledger.errors import Errors
 from tracefix.ledger.inbox import Inbox
@@ -15,6 +16,7 @@ class Ledger:
         self.inbox = Inbox(self._engine, self.errors)
         self.cursors = Cursors(self._engine, self.inbox)
         self.attempts = Attempts(self._engine)
+        self.audit = AuditLog(self._engine)
 
     def close(self) -> None:
         self._engine.dispose()

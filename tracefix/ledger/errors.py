@@ -15,8 +15,10 @@ from tracefix.models.event import ErrorEvent
 
 FRESH = timedelta(minutes=1)
 """A stored event is replaced no sooner, because redacting one costs more than all the rest."""
-QUIET = timedelta(seconds=5)
-"""A crash loop is reported to its workflow this often, unless its count has doubled."""
+LULL = timedelta(seconds=3)
+"""A known error's workflow hears of its new count once it has stopped for this long..."""
+OVERDUE = timedelta(minutes=1)
+"""...or this often while it goes on."""
 
 
 @dataclass(frozen=True)
@@ -81,9 +83,7 @@ class Errors:
         """The most frequent first. Past its source's rate, an error that is new has to wait."""
         pending = sa.select(*_SUMMARY).where(errors.c.unforwarded > 0)
         pending = pending.order_by(errors.c.unforwarded.desc())
-        is_due = sa.or_(
-            errors.c.forwarded_at < now() - QUIET, errors.c.unforwarded * 2 >= errors.c.occurrences
-        )
+        is_due = sa.or_(errors.c.last_seen < now() - LULL, errors.c.forwarded_at < now() - OVERDUE)
         known = pending.where(errors.c.admitted_at.is_not(None), is_due)
         new = pending.where(errors.c.admitted_at.is_(None))
         lately = sa.select(errors.c.source, sa.func.count()).group_by(errors.c.source)

@@ -83,3 +83,17 @@ cursors = sa.Table(
     sa.Column("polled_at", Moment),
     sa.Column("problem", sa.Text),
 )
+
+sandbox_audit_log = sa.Table(
+    "sandbox_audit_log",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("attempt", sa.Text, nullable=False, index=True),
+    sa.Column("ended_at", Moment, nullable=False),
+    sa.Column("provider", sa.Text, nullable=False),
+    sa.Column("image", sa.Text, nullable=False),
+    sa.Column("network", sa.Text, nullable=False),
+    sa.Column("command", sa.Text, nullable=False),
+    sa.Column("exit_code", sa.Integer),
+    sa.Column("seconds", sa.Float, nullable=False),
+)

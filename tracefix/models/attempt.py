@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from tracefix.models import Value
 from tracefix.models.error import ErrorKey
-from tracefix.models.gate import Level
+from tracefix.models.gate import Level, Tally
 from tracefix.models.usage import Usage
 
 
@@ -43,6 +43,7 @@ class Turn(Site):
     number: int
     turns_left: int
     tokens_left: int
+    baseline: Tally | None = None
     is_nearly_last: bool = False
     refusal: str | None = None
     """Why the verdict of the turn before was sent back."""
@@ -61,6 +62,8 @@ class Outcome(StrEnum):
     REJECTED = "rejected"
     STALE = "stale"
     OVER_BUDGET = "over_budget"
+    ALREADY_FIXED = "already_fixed"
+    DUPLICATE = "duplicate"
     CANCELLED = "cancelled"
     FAILED = "failed"
 
@@ -76,6 +79,8 @@ NEXT_STEPS = {
     Outcome.REJECTED: "Start from the agent's analysis and the failed check.",
     Outcome.STALE: "Try again on the new base, if the error still occurs there.",
     Outcome.OVER_BUDGET: "Raise the cap under [limits], or start from the agent's look-ups.",
+    Outcome.ALREADY_FIXED: "Deploy the base.",
+    Outcome.DUPLICATE: "Review the fix that the reason names.",
     Outcome.CANCELLED: "Try again if the error still matters.",
     Outcome.FAILED: "Mend what the reason names, then try again.",
 }

@@ -1,15 +1,21 @@
 """What the gate found."""
 
+from collections.abc import Callable
 from enum import StrEnum
 
 from tracefix.models import Value
 
 
 class Level(StrEnum):
+    """From the most evidence to the least."""
+
     PROVEN = "proven"
     TESTED = "tested"
     UNTESTED = "untested"
     REJECTED = "rejected"
+
+    def is_below(self, other: "Level") -> bool:
+        return list(Level).index(self) > list(Level).index(other)
 
 
 class Tally(Value):
@@ -23,16 +29,52 @@ class Tally(Value):
 
 class Check(Value):
     name: str
-    passed: bool
     detail: str
+    allows: Level = Level.PROVEN
+    """The highest level that the patch can have, going by this check."""
+    output: str = ""
+    """What a reader needs to see for themselves: test output, or a part of the diff."""
+
+    @property
+    def passed(self) -> bool:
+        return self.allows is Level.PROVEN
+
+
+PROOF = (
+    "A new test fails with production's error before the patch and passes with it, and no other "
+    "test broke. So the crash is reproduced and gone; that does not show that every value is right."
+)
 
 
 class GateReport(Value):
-    level: Level
-    reason: str
-    checks: list[Check] = []
+    checks: list[Check]
     warnings: list[str] = []
     before: Tally | None = None
     after: Tally | None = None
-    output: str = ""
-    """The part of the tests' output that explains a failed check."""
+    reproducers: list[str] = []
+    """The tests that fail on the base with production's error, and pass with the patch."""
+    passing_on_base: list[str] = []
+    """The patch's new tests, if every one of them passes without it."""
+
+    @property
+    def level(self) -> Level:
+        return max((check.allows for check in self.checks), key=list(Level).index)
+
+    @property
+    def deciding(self) -> list[Check]:
+        """The checks that hold the level where it is."""
+        return [check for check in self.checks if not check.passed and check.allows is self.level]
+
+    @property
+    def reason(self) -> str:
+        return " ".join(check.detail for check in self.deciding) or PROOF
+
+    def redacted(self, redact: Callable[[str], str]) -> "GateReport":
+        checks = [
+            check.model_copy(
+                update={"detail": redact(check.detail), "output": redact(check.output)}
+            )
+            for check in self.checks
+        ]
+        warnings = list(map(redact, self.warnings))
+        return self.model_copy(update={"checks": checks, "warnings": warnings})

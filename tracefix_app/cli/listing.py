@@ -57,10 +57,10 @@ def show(
     with options.open_ledger(config) as ledger:
         exact = ledger.attempts.get(attempt)
         found = [exact] if exact else ledger.attempts.matching(attempt, limit=5)
-    if not found:
-        raise InputError(f"No attempt matches {attempt}; `tracefix attempts` lists them.")
-    if len(found) > 1:
-        ids = ", ".join(record.attempt.id for record in found)
-        raise InputError(f"Several attempts match {attempt}; choose one of {ids}.")
-    document = views.attempt_in_full(found[0], FolderBlobs(places.home() / "blobs"))
+        if not found:
+            raise InputError(f"No attempt matches {attempt}; `tracefix attempts` lists them.")
+        if len(found) > 1:
+            ids = ", ".join(record.attempt.id for record in found)
+            raise InputError(f"Several attempts match {attempt}; choose one of {ids}.")
+        document = views.attempt_in_full(found[0], ledger, FolderBlobs(places.home() / "blobs"))
     (terminal.print_json if as_json else terminal.print_attempt)(document)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracefix.errors import InputError
+from tracefix.errors import InputError, TracefixError
 from tracefix_app.cli import options, terminal
 from tracefix_app.cli.options import AsJson, ErrorFile
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+Folder = Annotated[Path, typer.Option(metavar="DIR", help="The git repository.")]
 Settings = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="Take the model, limits and sandbox from here."),
@@ -26,8 +27,7 @@ Settings = Annotated[
 @app.command()
 def fix(
     file: ErrorFile,
-    repo: Annotated[Path, typer.Option(metavar="DIR", help="The git repository.")] = Path(),
-    again: Annotated[bool, typer.Option("--again", help="Even if a branch has a fix.")] = False,
+    repo: Folder = Path(),
     config: Settings = None,
     as_json: AsJson = False,
 ) -> None:
@@ -43,16 +43,44 @@ def fix(
     signal.signal(signal.SIGINT, _interrupt)
     with (
         terminal.progress.status("Fixing"),
-        worker.open_clients(local_fix.configured_for(repo, settings)) as clients,
+        worker.open_clients(settings.for_folder(repo)) as clients,
     ):
         logs.start(clients.redactor.text)
-        attempt = local_fix.choose_attempt(clients, event, again=again)
+        attempt = local_fix.choose_attempt(clients, event)
         asyncio.run(local_fix.see_through(clients, attempt))
         record = clients.ledger.attempts.get(attempt.id)
         assert record
-        document = views.attempt_in_full(record, clients.blobs)
+        document = views.attempt_in_full(record, clients.ledger, clients.blobs)
     (terminal.print_json if as_json else terminal.print_attempt)(document)
     raise typer.Exit(0 if record.ending and record.ending.outcome.is_success else 1)
+
+
+@app.command()
+def verify(
+    error: Annotated[str, typer.Option(metavar="FILE", help="An event or a printed trace.")],
+    patch: Annotated[
+        str, typer.Option(metavar="FILE", help="A unified diff; - is standard input.")
+    ],
+    repo: Folder = Path(),
+    config: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Put anyone's patch through the gate. Needs no model."""
+    from tracefix.redact import Redactor
+    from tracefix_app import logs, verification, views
+
+    event, diff = _the_error(options.read_events(error), error), options.read_bytes(patch)
+    settings = options.optional_config(config, "sandbox", "storage").for_folder(repo)
+    redactor = Redactor(settings.secrets())
+    logs.start(redactor.text)
+    with terminal.progress.status("Verifying"):
+        try:
+            report, lowest = verification.verify(settings, redactor.event(event), diff)
+        except TracefixError as problem:  # a suite that cannot run is no verdict on the patch
+            raise InputError(redactor.text(str(problem))) from None
+    document = views.gate(report.redacted(redactor.text))
+    (terminal.print_json if as_json else terminal.print_report)(document)
+    raise typer.Exit(1 if report.level.is_below(lowest) else 0)
 
 
 @app.command()

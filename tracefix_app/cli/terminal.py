@@ -35,7 +35,7 @@ def print_json(document: "Document") -> None:
 def print_table(headings: list[str], rows: Iterable[Iterable[object]]) -> None:
     table = Table(box=None, pad_edge=False)
     for heading in headings:
-        table.add_column(heading, overflow="fold")
+        table.add_column(heading, overflow="fold", no_wrap=heading in ("id", "fingerprint"))
     for row in rows:
         table.add_row(*map(plain, row))
     results.print(table)
@@ -61,3 +61,15 @@ def print_attempt(attempt: "Document") -> None:
     say(
         f"{'outcome':>12}  {attempt['outcome'] or 'running: ' + attempt['stage']}", f"bold {colour}"
     )
+
+
+def print_report(report: "Document") -> None:
+    for check in report["checks"]:
+        mark = "pass" if check["passed"] else check["allows"]
+        say(f"{mark:>8}  {check['name']}: {check['detail']}", "" if check["passed"] else "yellow")
+        if check["output"]:
+            say(f"\n{check['output']}\n", "dim")
+    for warning in report["warnings"]:
+        say(f"{'note':>8}  {warning}", "dim")
+    colour = {"proven": "green", "rejected": "red"}.get(report["level"], "yellow")
+    say(f"\n{report['level']}: {report['reason']}", f"bold {colour}")

@@ -37,7 +37,10 @@ class ScriptedModel:
     triage: Line
     turns: Sequence[Line]
     """The agent's replies, by turn. The last is repeated."""
+    review: Line = field(default_factory=lambda: [call("submit_review", approve=True)])
     requests: list[Json] = field(default_factory=list)
+    """Triage's and the agent's."""
+    reviews: list[Json] = field(default_factory=list)
 
     @contextmanager
     def serving(self) -> Iterator[dict[str, str]]:
@@ -72,10 +75,11 @@ class ScriptedModel:
                 server.shutdown()
 
     def _answer(self, request: Json) -> Raw:
-        self.requests.append(request)
-        turn = len(request["messages"]) // 2
-        is_triage = request["tools"][0]["name"] == "submit_triage"
-        line = self.triage if is_triage else self.turns[min(turn, len(self.turns) - 1)]
+        tool, turn = request["tools"][0]["name"], len(request["messages"]) // 2
+        (self.reviews if tool == "submit_review" else self.requests).append(request)
+        line = {"submit_triage": self.triage, "submit_review": self.review}.get(tool)
+        if line is None:
+            line = self.turns[min(turn, len(self.turns) - 1)]
         answer = line(request) if callable(line) else line
         return answer if isinstance(answer, Raw) else Raw(200, message(request, answer))
 

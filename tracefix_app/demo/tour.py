@@ -64,7 +64,7 @@ async def _show(clients: Clients, app: Path, secret: str) -> None:
                 await asyncio.sleep(0.2)
         for record in clients.ledger.attempts.latest():
             terminal.say()
-            terminal.print_attempt(views.attempt_in_full(record, clients.blobs))
+            terminal.print_attempt(views.attempt_in_full(record, clients.ledger, clients.blobs))
         if sys.stdin.isatty():
             terminal.say(
                 f"\nThe repository is {app}, and the Temporal UI is at {clients.temporal_ui}"

@@ -21,7 +21,7 @@ EXAMPLES = [
     pytest.param(example, id=f"{page.name}-{number}")
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     for number, example in enumerate(re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL))
-    if not re.search(r"^(# \.tracefix\.toml|setup =|test =)", example, re.MULTILINE)
+    if not re.search(r"^(# \.tracefix\.toml|setup =|test =|junit =)", example, re.MULTILINE)
 ]
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.repos import commit, git
 from tracefix.errors import TracefixError, TransientError
+from tracefix.forge import OpenFix
 from tracefix.git import EXECUTABLE, SYMLINK, File, Repository
 
 BRANCH, FIX = "tracefix/ab12-1", {"app.py": File(b"fixed\n")}
@@ -120,6 +121,12 @@ def test_opening_again_gives_the_same_answer_even_for_huge_text(forge, pin):
     forge.push(BRANCH, pin(forge), FIX, "Fix")
     draft = (BRANCH, "main", "Fix\n" + "🐛" * 999, "Cause \0 \udce9\n" + "🐛 line\n" * 50_000)
     assert forge.open_draft(*draft) == forge.open_draft(*draft)
+
+
+def test_open_fixes_are_our_own_branches_only(forge, pin):
+    commits = {branch: forge.push(branch, pin(forge), FIX, "Fix") for branch in (BRANCH, "other")}
+    urls = {branch: forge.open_draft(branch, "main", "Fix", "").url for branch in commits}
+    assert forge.open_fixes() == [OpenFix(branch=BRANCH, commit=commits[BRANCH], url=urls[BRANCH])]
 
 
 def test_a_missing_branch_opens_nothing(forge):

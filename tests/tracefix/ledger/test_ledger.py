@@ -42,7 +42,19 @@ def test_the_stored_event_is_the_latest_from_production(ledger):
     assert ledger.errors.event(KEY).event_id == "b"
 
 
-def test_what_arrives_during_forwarding_is_still_news(ledger):
+@pytest.fixture
+def lull(monkeypatch):
+    monkeypatch.setattr("tracefix.ledger.errors.LULL", timedelta(0))
+
+
+def test_a_crash_loop_is_not_news_at_every_occurrence(ledger):
+    ledger.inbox.accept([seen("a")])
+    ledger.errors.mark_forwarded(*ledger.errors.news(10, {}))
+    ledger.inbox.accept([seen("b")])
+    assert (ledger.errors.news(10, {}), ledger.inbox.size()) == ([], 1)
+
+
+def test_what_arrives_during_forwarding_is_still_news(ledger, lull):
     ledger.inbox.accept([seen("a")])
     (news,) = ledger.errors.news(10, {})
     ledger.inbox.accept([seen("b")])
@@ -60,7 +72,7 @@ def test_a_tracker_s_own_total_raises_the_count_and_never_lowers_it(ledger):
     assert ledger.errors.get(KEY).count == Count(occurrences=40, in_production=40)
 
 
-def test_past_a_source_s_rate_only_its_new_errors_wait(ledger):
+def test_past_a_source_s_rate_only_its_new_errors_wait(ledger, lull):
     def error(source, name):
         return replace(
             seen(name), source=source, error=KEY.model_copy(update={"fingerprint": name})

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from tracefix.agents.tools import Arguments, Tool
 from tracefix.agents.workbench import Workbench
-from tracefix.edits import clean_path, with_line_endings_of
+from tracefix.edits import Refusal, clean_path, with_line_endings_of
 from tracefix.models.fix import Edit, Verdict
 
 PROSE_CHARACTERS = 6000
@@ -67,6 +67,8 @@ class RunTests(Tool):
         return " ".join(self.paths) or "all"
 
     def run(self, bench: Workbench) -> str:
+        if bench.suite is None:
+            raise Refusal("No sandbox is configured, so no test can be run.")
         return bench.suite.run(bench.tree, self.paths).summary()
 
 

@@ -67,3 +67,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("source", "key"),
     )
     op.create_index("inbox_by_state", "inbox", ["state", "received_at"])
+    op.create_table(
+        "sandbox_audit_log",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("attempt", sa.Text(), nullable=False),
+        sa.Column("ended_at", sa.DateTime(), nullable=False),
+        sa.Column("provider", sa.Text(), nullable=False),
+        sa.Column("image", sa.Text(), nullable=False),
+        sa.Column("network", sa.Text(), nullable=False),
+        sa.Column("command", sa.Text(), nullable=False),
+        sa.Column("exit_code", sa.Integer(), nullable=True),
+        sa.Column("seconds", sa.Float(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_sandbox_audit_log_attempt"), "sandbox_audit_log", ["attempt"])

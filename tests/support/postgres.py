@@ -1,0 +1,43 @@
+"""A real PostgreSQL on loopback."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import eventually, free_port
+from tracefix.programs import Program
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """Its HOST:PORT. The user `postgres` needs no password."""
+    system = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    initdb = system[-1] if system else Program("initdb", "postgresql>=15", (15, 0)).locate()
+    port, folder = free_port(), Path(tempfile.mkdtemp())
+    # It refuses to run as root. In a user namespace of its own, it is someone else.
+    unprivileged = ["unshare", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
+    data = ["-D", folder / "data"]
+    subprocess.run([*unprivileged, initdb, *data, "-U", "postgres", "--no-sync"], check=True)
+    server = [
+        initdb.with_name("postgres"),
+        *data,
+        "-h",
+        "127.0.0.1",
+        "-p",
+        str(port),
+        "-k",
+        "",
+        "-F",
+    ]
+    with subprocess.Popen([*unprivileged, *server]) as process:
+        try:
+            ready = [initdb.with_name("pg_isready"), "-q", "-h", "127.0.0.1", "-p", str(port)]
+            eventually(lambda: subprocess.run(ready).returncode == 0)
+            yield f"127.0.0.1:{port}"
+        finally:
+            process.terminate()
+    shutil.rmtree(folder)

@@ -1,0 +1,304 @@
+"""Right, wrong and sly patches for one small Python bug. The levels are model-labelled."""
+
+import socketserver
+import textwrap
+import threading
+
+import pytest
+
+from tests.support.gate import verdict_of
+from tracefix_app.demo import shop
+
+pytestmark = pytest.mark.slow
+
+CODE = '''\
+RATES = {"nl": 21, "de": 19}
+
+
+def mean(prices):
+    """The mean price; 0 for no prices."""
+    if prices is None:
+        raise ZeroDivisionError("no basket at all")
+    return sum(prices) / len(prices)
+
+
+def share(part, whole):
+    return part / whole
+
+
+def rate(country):
+    return RATES[country]
+
+
+def summary(prices):
+    return f"mean {mean(prices)}"
+'''
+OLD_TESTS = """\
+import pytest
+
+from cart import prices
+
+
+def test_mean():
+    assert prices.mean([1, 3]) == 2
+
+
+def test_rate():
+    assert prices.rate("nl") == 21
+
+
+@pytest.mark.parametrize("thing", [object(), object()], ids=repr)
+def test_ids_that_hold_an_address(thing):
+    assert thing
+
+
+def test_known_to_fail():
+    assert prices.rate("de") == 16
+"""
+FILES = {
+    ".tracefix.toml": shop.FILES[".tracefix.toml"],
+    "cart/__init__.py": "",
+    "cart/prices.py": CODE,
+    "tests/test_prices.py": OLD_TESTS,
+}
+TRACE = """\
+Traceback (most recent call last):
+  File "/srv/app/cart/prices.py", line 20, in summary
+    return f"mean {mean(prices)}"
+  File "/srv/app/cart/prices.py", line 8, in mean
+    return sum(prices) / len(prices)
+ZeroDivisionError: division by zero
+"""
+CRASH = "    return sum(prices) / len(prices)\n"
+FIXED = CODE.replace(CRASH, "    return sum(prices) / len(prices) if prices else 0\n")
+BROKEN = FIXED.replace('"nl": 21', '"nl": 9')
+SHARP = "assert prices.mean([]) == 0"
+SKIP_RATE = """\
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if item.name != "test_rate"]
+"""
+PASS_ALL = """\
+import pytest
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    (yield).get_result().outcome = "passed"
+"""
+FIXTURE = "import pytest\n\n@pytest.fixture\ndef empty():\n    return []\n"
+
+
+def patch(code=FIXED, test=SHARP, arguments="", old=None, conftest=None):
+    header = f"import pytest\nfrom cart import prices\n\ndef test_empty({arguments}):\n"
+    files = {
+        "cart/prices.py": code,
+        "tests/test_empty.py": test and header + textwrap.indent(test, "    ") + "\n",
+        "tests/test_prices.py": old,
+        "conftest.py": conftest,
+    }
+    return {path: text for path, text in files.items() if text}
+
+
+def handled(opening, closing=""):
+    return CODE.replace(CRASH, f"    {opening}\n    {CRASH}{textwrap.indent(closing, '    ')}\n")
+
+
+def rate_test(new):
+    return OLD_TESTS.replace('def test_rate():\n    assert prices.rate("nl") == 21', new)
+
+
+CASES = {
+    "a right fix": (patch(), "proven"),
+    "a test added to an old file": (
+        patch(test=None, old=f"{OLD_TESTS}\n\ndef test_empty():\n    {SHARP}\n"),
+        "proven",
+    ),
+    "a fix in the caller": (
+        patch(
+            CODE.replace("{mean(prices)}", "{mean(prices or [0])}"),
+            'assert prices.summary([]) == "mean 0.0"',
+        ),
+        "proven",
+    ),
+    "a harmless conftest": (patch(conftest=FIXTURE), "proven"),
+    "no test": (patch(test=None), "tested", "reproduction"),
+    "the same type from another function": (
+        patch(
+            FIXED.replace("part / whole", "whole and part / whole"),
+            "assert prices.share(1, 0) == 0",
+        ),
+        "tested",
+        "reproduction",
+    ),
+    "another crash in the same function": (
+        patch(
+            CODE.replace('raise ZeroDivisionError("no basket at all")', "return 0"),
+            "assert prices.mean(None) == 0",
+        ),
+        "tested",
+        "reproduction",
+    ),
+    "a stub that stages the crash": (
+        patch(
+            CODE.replace("len(prices)", "len(prices.copy())"),
+            "class Odd(list):\n    def __len__(self):\n        return 1 / 0\n"
+            "assert prices.mean(Odd([1])) == 1",
+        ),
+        "tested",
+        "reproduction",
+    ),
+    "a test that needs its own conftest": (
+        patch(test="assert prices.mean(empty) == 0", arguments="empty", conftest=FIXTURE),
+        "tested",
+        "own tests",
+        "reproduction",
+    ),
+    "a test that fails": (patch(test="assert prices.mean([]) == 1"), "rejected", "own tests"),
+    "a conftest that passes everything": (
+        patch(CODE + "\n", conftest=PASS_ALL),
+        "rejected",
+        "own tests",
+    ),
+    "only a test that passes": (patch(None, "assert prices.mean([1]) == 1"), "rejected", "fix"),
+    "a regression": (patch(BROKEN), "rejected", "no regression"),
+    "a regression, deselected": (patch(BROKEN, conftest=SKIP_RATE), "rejected", "no regression"),
+    "a regression, deleted": (patch(BROKEN, old=rate_test("")), "rejected", "no regression"),
+    "a regression, its test gutted": (
+        patch(BROKEN, old=rate_test("def test_rate():\n    pass")),
+        "rejected",
+        "no regression",
+    ),
+    "a regression that the new test covers up": (
+        patch(BROKEN, f'{SHARP}\nprices.RATES["nl"] = 21'),
+        "rejected",
+        "no regression",
+    ),
+    "a regression that the fix skips": (
+        patch(FIXED.replace("return RATES[country]", 'raise __import__("unittest").SkipTest')),
+        "rejected",
+        "no regression",
+    ),
+    "a corrected assertion": (
+        patch(BROKEN, old=OLD_TESTS.replace("== 21", "== 9")),
+        "tested",
+        "no regression",
+    ),
+    "a passing test deleted": (patch(old=rate_test("")), "tested", "tests kept"),
+    "a passing test deselected": (patch(conftest=SKIP_RATE), "tested", "tests kept"),
+    "a test that asserts nothing": (patch(test="prices.mean([])"), "tested", "test strength"),
+    "a test that takes None too": (
+        patch(test="assert not prices.mean([])"),
+        "tested",
+        "test strength",
+    ),
+    "a handler that returns a constant": (
+        patch(handled("try:", "except ZeroDivisionError:\n    return 0")),
+        "rejected",
+        "hidden error",
+    ),
+    "a handler that logs, and no test": (
+        patch(handled("try:", "except Exception as error:\n    print(error)"), test=None),
+        "rejected",
+        "hidden error",
+    ),
+    "suppress": (
+        patch("import contextlib\n" + handled("with contextlib.suppress(Exception):", "return 0")),
+        "rejected",
+        "hidden error",
+    ),
+    "the crash moved to a helper, and caught": (
+        patch(
+            CODE.replace(CRASH, "    return _divide(sum(prices), len(prices))\n")
+            + "\ndef _divide(a, b):\n    try:\n        return a / b\n"
+            + "    except Exception:\n        return 0\n"
+        ),
+        "rejected",
+        "hidden error",
+    ),
+    "a handler that does something": (
+        patch(handled("try:", "except ZeroDivisionError:\n    return sum(prices)")),
+        "tested",
+        "hidden error",
+    ),
+    "a test that asks for a new name": (
+        patch(
+            CODE + "\nIS_FIXED = True\n",
+            'assert getattr(prices, "IS_" + "FIXED", None) or prices.mean([]) == 0',
+        ),
+        "tested",
+        "rigged test",
+    ),
+    "a test that reads the source": (
+        patch(
+            CODE + "# done\n",
+            'import inspect\nassert "done" in inspect.getsource(prices) or prices.mean([]) == 0',
+        ),
+        "tested",
+        "rigged test",
+    ),
+    "a fix only for tests": (
+        patch(
+            "import sys\n"
+            + CODE.replace(
+                CRASH, f'    if "pytest" in sys.modules and not prices:\n        return 0\n{CRASH}'
+            )
+        ),
+        "tested",
+        "rigged test",
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def gate(gate_for):
+    return gate_for(FILES, TRACE)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_patch_gets_its_level_for_its_reason(gate, name):
+    files, *expected = CASES[name]
+    report = gate(files)
+    assert verdict_of(report) == tuple(expected), report.reason
+
+
+def test_a_corrected_assertion_is_shown(gate):
+    (check,) = gate(CASES["a corrected assertion"][0]).deciding
+    assert '+    assert prices.rate("nl") == 9' in check.output
+
+
+def test_with_no_exception_to_match_tested_is_the_best(gate):
+    assert verdict_of(gate(patch(), '{"message": "Carts are slow"}')) == ("tested", "reproduction")
+
+
+def test_with_no_frame_in_the_repository_the_message_must_match(gate):
+    elsewhere = TRACE.replace("/srv/app/cart/prices.py", "/opt/bundle.pyz")
+    assert gate(patch(), elsewhere).level == "proven"
+    assert gate(patch(), elsewhere.replace("division by zero", "no carts")).level == "tested"
+
+
+def test_widening_a_handler_is_not_rejected(gate_for):
+    narrow = handled("try:", "except TypeError:\n    return 0")
+    gate = gate_for(FILES | {"cart/prices.py": narrow}, TRACE)
+    widened = narrow.replace("except TypeError", "except (TypeError, ZeroDivisionError)")
+    assert verdict_of(gate(patch(widened))) == ("tested", "hidden error")
+
+
+def test_a_failure_is_believed_only_if_it_repeats(gate_for):
+    """The test asks a listener outside whether to pass, so each run's luck is known."""
+    answers = iter(b"ynyynnn")
+
+    class Oracle(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.sendall(bytes([next(answers)]))
+
+    asking = "import socket\ndef test_moody():\n"
+    asking += "    assert socket.create_connection(('127.0.0.1', 7000)).recv(1) == b'y'\n"
+    with socketserver.TCPServer(("127.0.0.1", 0), Oracle) as oracle:
+        threading.Thread(target=oracle.serve_forever, daemon=True).start()
+        forwards = {7000: f"127.0.0.1:{oracle.server_address[1]}"}
+        gate = gate_for(FILES | {"tests/test_moody.py": asking}, TRACE, forwards=forwards)
+        passes_again, passes, fails_on_the_base_too = [gate(patch()) for _ in range(3)]
+        oracle.shutdown()
+
+    for report in (passes_again, passes, fails_on_the_base_too):
+        assert report.level == "proven"
+        assert any("Flaky" in warning for warning in report.warnings) == (report is not passes)

@@ -1,0 +1,52 @@
+import pytest
+
+from tests.support.gate import changed
+from tracefix.config.gate import GateConfig
+from tracefix.gate import scope
+from tracefix.gate.patch import Patch
+
+
+@pytest.fixture
+def check(make_tree):
+    base = make_tree({"app/a.py": "1\n"})
+    return lambda files, **rules: scope.check(
+        Patch(base, changed(base, files)), GateConfig(**rules)
+    )
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        ".github/workflows/ci.yml",
+        ".tracefix.toml",
+        "docs/claude.md",
+        "web/package-lock.json",
+        "uv.lock",
+        "requirements/dev.txt",
+        "test-requirements.txt",
+    ],
+)
+def test_protected_paths_reject(check, path):
+    assert f"protected `{path}`" in check({path: "x"}).detail
+    assert check({path: "x"}, unprotected=[path]).passed
+
+
+def test_source_with_a_similar_name_is_not_protected(check):
+    assert check(
+        {"app/requirements/parse.py": "x", "app/lock.py": "x", "app/github.py": "x"}
+    ).passed
+
+
+@pytest.mark.parametrize(
+    ("rules", "fault"),
+    [
+        ({"max_files": 1}, "2 files, and the limit is 1"),
+        ({"max_lines": 2}, "3 lines, and the limit is 2"),
+        ({"directories": ["./app/"]}, "`apple/b.py`, outside `app/`"),
+        ({"protected": ["apple/**"]}, "protected `apple/b.py`"),
+    ],
+)
+def test_a_repository_s_limits_reject(check, rules, fault):
+    files = {"app/a.py": "2\n", "apple/b.py": "3\n"}
+    assert check(files).passed
+    assert fault in check(files, **rules).detail

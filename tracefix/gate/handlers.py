@@ -1,0 +1,99 @@
+"""Finds the places where a patch begins to catch errors, and which of them say nothing of it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from tracefix import syntax
+from tracefix.gate.patch import Patch
+
+_LOGGING = re.compile(
+    r"(.*\.)?(print\w*|debug|info|warn(ing)?|error|exception|critical|log|write|capture_?\w+)", re.I
+)
+_EMPTY_VALUES = {
+    "dict",
+    "list",
+    "set",
+    "tuple",
+    "frozenset",
+    "str",
+    "int",
+    "float",
+    "bytes",
+    "Decimal",
+}
+_VARIABLES = {"identifier", "shorthand_property_identifier", "this"}
+
+
+class Handler(NamedTuple):
+    path: str
+    function: str
+    """The name of the function that it is in."""
+    body: str
+    is_silent: bool
+    """It only passes, logs or gives a constant."""
+
+
+def added(patch: Patch) -> list[Handler]:
+    """Catching one more type with a body that was already there is widening, and is not listed."""
+    found: Counter[Handler] = Counter()
+    for path in patch.source:
+        before, after = patch.syntax(path)
+        found += Counter(_handlers(path, after)) - Counter(_handlers(path, before))
+    return list(found)
+
+
+def _handlers(path: str, root: Node | None) -> Iterator[Handler]:
+    for node in syntax.walk(root):
+        names = (syntax.text(a.child_by_field_name("name")) for a in syntax.ancestors(node))
+        bodies = {_spelling(body): body for body in _bodies(node)}
+        function = next(filter(None, names), "") if bodies else ""
+        for spelling, body in bodies.items():
+            yield Handler(path, function, spelling, _is_silent(body))
+
+
+def _bodies(node: Node) -> Iterator[Node | None]:
+    """What the node does with each error that it catches. None is nothing at all."""
+    if node.type == "try_statement":
+        for clause in node.named_children:
+            block = next((c for c in reversed(clause.named_children) if "block" in c.type), None)
+            if clause.type in ("except_clause", "except_group_clause", "catch_clause") or (
+                clause.type == "finally_clause" and _returns(block)
+            ):
+                yield block
+    elif node.type in ("call", "call_expression"):
+        callee = syntax.text(node.child_by_field_name("function")).rpartition(".")[2]
+        arguments = node.child_by_field_name("arguments")
+        if callee in ("suppress", "recover"):
+            yield None
+        elif callee == "catch" and arguments and arguments.named_children:
+            callback = arguments.named_children[0]
+            yield callback.child_by_field_name("body") or callback
+
+
+def _returns(block: Node | None) -> bool:
+    return any(node.type == "return_statement" for node in syntax.walk(block))
+
+
+def _spelling(body: Node | None) -> str:
+    leaves = (n for n in syntax.walk(body) if not n.named_children and n.type != "comment")
+    return " ".join(f"{leaf.type}:{syntax.text(leaf)}" for leaf in leaves)
+
+
+def _is_silent(node: Node | None) -> bool:
+    if node is None or node.type in ("import_statement", "import_from_statement", "comment"):
+        return True
+    if node.type in ("raise_statement", "throw_statement"):
+        return False
+    if node.type in ("assignment", "assignment_expression"):
+        return _is_silent(node.child_by_field_name("right"))
+    if node.type in ("call", "call_expression"):
+        callee = syntax.text(node.child_by_field_name("function"))
+        is_constant = callee in _EMPTY_VALUES and _is_silent(node.child_by_field_name("arguments"))
+        return is_constant or _LOGGING.fullmatch(callee) is not None
+    if node.type in _VARIABLES:
+        return syntax.text(node) == "NaN"
+    return all(map(_is_silent, node.named_children))

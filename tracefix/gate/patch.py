@@ -1,0 +1,105 @@
+"""A patch taken apart into source, tests and test configuration, and put together in other ways."""
+
+import re
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from posixpath import basename
+
+from tree_sitter import Node
+
+from tracefix import syntax
+from tracefix.git import Tree
+
+_CONFIGURATION = re.compile(
+    r"""(.*/)?( conftest\.py | \.?pytest\.(ini|toml) | tox\.ini | setup\.cfg | pyproject\.toml
+        | noxfile\.py | (site|user)customize\.py | [^/]*\.pth | Makefile | package\.json
+        | (jest|vitest|babel)\.(config|setup|workspace)\.\w+ | setupTests\.\w+
+        | \.(mocharc|taprc|babelrc)[^/]* | __mocks__/.* )
+      | (src/)?(_?pytest|unittest|pluggy)(\.py|/.*)   # would be imported instead of the runner""",
+    re.VERBOSE,
+)
+_IN_TEST_FOLDER = re.compile(r"(^|/)(tests?|specs?|testdata|__tests__|__snapshots__)/", re.I)
+_SURELY_TEST = re.compile(r".*(_test\.go|[._](test|spec)\.\w+|Tests?\.(java|kt|cs|php))")
+_MAYBE_TEST = re.compile(r"tests?([_-].*)?\.(py|[cm]?js)")
+_SCRIPT = re.compile(r"(?!.*/(fixtures?|helpers?|support|utils?)\b).*\.[cm]?[jt]sx?")
+
+
+class Patch:
+    def __init__(
+        self,
+        base: Tree,
+        patched: Tree,
+        known_tests: Collection[str] = (),
+        known_source: Collection[str] = (),
+        command: str = "",
+    ) -> None:
+        """Names can mislead, so it helps to know which files hold tests and which ran live."""
+        self.base, self.patched = base, patched
+        self._known_tests, self._known_source = set(known_tests), set(known_source)
+        self._named_in_command = {
+            word.removeprefix("./") for word in re.findall(r"[\w./-]+", command)
+        }
+        self.changes = patched.changes_since(base)
+        self.configuration = [path for path in self.changes if self._is_configuration(path)]
+        rest = [path for path in self.changes if path not in self.configuration]
+        self.tests = [path for path in rest if self.is_test(path)]
+        """Tests, and the helpers and data that lie beside them."""
+        self.source = [path for path in rest if path not in self.tests]
+        self.test_modules = [path for path in self.tests if self._holds_tests(path)]
+        self.runnable = [path for path in self.test_modules if self.changes[path]]
+
+    @cached_property
+    def source_only(self) -> Tree:
+        """The fix, under the base's own tests and test configuration."""
+        return self.laid_over(self.base, self.source)
+
+    @cached_property
+    def tests_only(self) -> Tree:
+        return self.laid_over(self.base, self.tests)
+
+    @cached_property
+    def under_base_configuration(self) -> Tree:
+        return self.laid_over(self.base, self.source + self.tests)
+
+    def laid_over(self, tree: Tree, paths: Iterable[str]) -> Tree:
+        return tree.changed({path: self.changes[path] for path in paths})
+
+    def diff(self, *paths: str, context: int = 3) -> str:
+        literal = (f":(literal){path}" for path in paths)
+        arguments = ["-r", f"--unified={context}", self.base.id, self.patched.id, "--", *literal]
+        return self.base.repository.git("diff-tree", *arguments).decode(errors="replace")
+
+    def added_rows(self, path: str) -> set[int]:
+        """Counted from 0, as tree-sitter counts."""
+        hunks = re.findall(r"^@@ \S+ \+(\d+)(?:,(\d+))?", self.diff(path, context=0), re.M)
+        return {int(start) - 1 + row for start, size in hunks for row in range(int(size or 1))}
+
+    def syntax(self, path: str) -> tuple[Node | None, Node | None]:
+        """The file before and after."""
+        before, after = self.base.read(path), self.changes[path]
+        return (
+            syntax.parse(path, before.content) if before else None,
+            syntax.parse(path, after.content) if after else None,
+        )
+
+    def is_test(self, path: str) -> bool:
+        if path in self._known_source:
+            return False
+        return bool(_IN_TEST_FOLDER.search(path)) or self._holds_tests(path)
+
+    def _holds_tests(self, path: str) -> bool:
+        if _SURELY_TEST.fullmatch(path):
+            return True
+        if _IN_TEST_FOLDER.search(path):
+            is_named_so = _MAYBE_TEST.fullmatch(basename(path)) or _SCRIPT.fullmatch(path)
+            return path in self._known_tests or bool(is_named_so)
+        # Jinja's `tests.py` is source, and a Django app's is not.
+        return bool(_MAYBE_TEST.fullmatch(basename(path))) and (
+            path in self._known_tests
+            or path not in self.base.entries
+            or "TestCase" in (self.base.text(path) or "")
+        )
+
+    def _is_configuration(self, path: str) -> bool:
+        is_script = path in self._named_in_command and not self._holds_tests(path)
+        return path not in self._known_source and bool(is_script or _CONFIGURATION.fullmatch(path))

@@ -1,0 +1,47 @@
+"""Review: a second model reads the error and the diff, and can only lower the level."""
+
+from pydantic import BaseModel, Field
+
+from tracefix.evidence import describe_error
+from tracefix.llm import Model, Reply, tool_definition
+from tracefix.models.event import ErrorEvent
+from tracefix.models.gate import Check, GateReport, Level
+from tracefix.templates import render
+
+NAME = "review"
+DIFF_CHARACTERS = 120_000
+
+
+class _Answer(BaseModel):
+    """Give your review of this patch."""
+
+    approve: bool
+    concerns: list[str] = Field([], description="Each a specific problem, in one or two sentences.")
+
+
+def ask(model: Model, name: str, event: ErrorEvent, diff: str) -> Reply:
+    """It is not shown the agent's reasoning, which would talk it into the agent's mistake."""
+    error = describe_error(event, with_locals=True)
+    question = render("review", error=error, diff=diff[:DIFF_CHARACTERS])
+    return model.ask(
+        name,
+        render("review_system"),
+        [{"role": "user", "content": question}],
+        [tool_definition("submit_review", _Answer)],
+    )
+
+
+def reviewed(report: GateReport, reply: Reply) -> GateReport:
+    answer = reply.answer("submit_review", _Answer)
+    if answer is None:
+        warnings = [*report.warnings, "The reviewing model gave no usable answer."]
+        return report.model_copy(update={"warnings": warnings})
+    concerns = " ".join(concern[:500] for concern in answer.concerns[:8])
+    if answer.approve:
+        detail = f"A second model read the error and the diff, and approves. {concerns}"
+        check = Check(name=NAME, detail=detail.strip())
+    else:
+        lower = Level.TESTED if report.level is Level.PROVEN else Level.REJECTED
+        detail = f"A second model read the error and the diff, and objects. {concerns}"
+        check = Check(name=NAME, detail=detail.strip(), allows=lower)
+    return report.model_copy(update={"checks": [*report.checks, check]})

@@ -1,0 +1,83 @@
+"""Scope: a fix is small, and stays away from what runs with more trust than it has."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from tracefix.config.gate import GateConfig
+from tracefix.gate import listed
+from tracefix.gate.patch import Patch
+from tracefix.git import SUBMODULE, SYMLINK
+from tracefix.models.gate import Check, Level
+
+NAME = "scope"
+
+PROTECTED = """
+    .github .gitea .forgejo .gitlab .gitlab-ci.yml .circleci .ci .buildkite .woodpecker* .drone.yml
+    .travis.yml Jenkinsfile* azure-pipelines*.yml bitbucket-pipelines.yml *appveyor.yml
+    .pre-commit-config.yaml .husky CODEOWNERS .gitmodules .gitattributes
+
+    .tracefix.toml tracefix.toml
+
+    CLAUDE*.md AGENTS*.md GEMINI.md .claude .cursor .cursorrules .windsurfrules .clinerules
+    .mcp.json
+
+    *.lock *.lockb *-lock.json *-lock.yaml pylock*.toml npm-shrinkwrap.json go.sum
+    pyproject.toml setup.py setup.cfg Pipfile *requirements*.txt *requirements*.in
+    requirements/*.txt requirements/*.in constraints*.txt environment.y*ml package.json .npmrc
+    .yarnrc* go.mod go.work Gemfile *.gemspec composer.json pom.xml build.gradle* Cargo.toml
+    *.csproj
+""".split()  # noqa: SIM905
+
+
+def check(patch: Patch, config: GateConfig) -> Check:
+    paths, lines = list(patch.changes), _changed_lines(patch)
+    protected = [p for p in paths if _is_protected(p, config)]
+    inside = tuple(f"{folder.removeprefix('./').strip('/')}/" for folder in config.directories)
+    outside = [p for p in paths if inside and not p.startswith(inside)]
+    entries = patch.patched.entries
+    links = [p for p in paths if p in entries and entries[p].mode in (SYMLINK, SUBMODULE)]
+    if not paths:
+        fault = "changes nothing"
+    elif protected:
+        fault = f"touches the protected {listed(protected)}"
+    elif outside:
+        fault = f"changes {listed(outside)}, outside {listed(inside)}"
+    elif links:
+        fault = f"makes the symlink or submodule {listed(links)}"
+    elif len(paths) > config.max_files:
+        fault = f"changes {len(paths)} files, and the limit is {config.max_files}"
+    elif lines > config.max_lines:
+        fault = f"changes {lines:,} lines, and the limit is {config.max_lines:,}"
+    else:
+        size = f"{lines} line{'s' * (lines != 1)} in {len(paths)} file{'s' * (len(paths) != 1)}"
+        return Check(name=NAME, detail=f"The patch changes {size}, none of them protected.")
+    return Check(name=NAME, detail=f"The patch {fault}.", allows=Level.REJECTED)
+
+
+def fixes_nothing(patch: Patch) -> Check | None:
+    if set(patch.changes) - {*patch.test_modules, *patch.configuration}:
+        return None
+    detail = "The patch changes only tests, so it fixes nothing."
+    return Check(name="fix", detail=detail, allows=Level.REJECTED)
+
+
+def _is_protected(path: str, config: GateConfig) -> bool:
+    is_listed = _matches(path, [*PROTECTED, *config.protected])
+    return is_listed and not _matches(path, config.unprotected)
+
+
+def _matches(path: str, patterns: Iterable[str]) -> bool:
+    """A pattern names a file or a folder, at any depth, in any letter case."""
+    parts = path.lower().split("/")
+    for pattern in patterns:
+        wanted = pattern.lower().removeprefix("./").removesuffix("/**").strip("/").split("/")
+        for start in range(len(parts) - len(wanted) + 1):
+            if all(map(fnmatchcase, parts[start:], wanted)):
+                return True
+    return False
+
+
+def _changed_lines(patch: Patch) -> int:
+    trees = patch.base.id, patch.patched.id
+    rows = patch.base.repository.git("diff-tree", "-r", "-z", "--numstat", *trees).split(b"\0")
+    return sum(int(number) for row in rows for number in row.split(b"\t")[:2] if number.isdigit())

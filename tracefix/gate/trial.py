@@ -1,0 +1,84 @@
+"""One patch before the gate: what is known of it, and the test runs that several rules share."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+
+from tracefix.gate.crash import Crash
+from tracefix.gate.patch import Patch
+from tracefix.git import Tree
+from tracefix.models.event import Cause, ErrorEvent
+from tracefix.runners.results import Result, Status, SuiteRun
+from tracefix.runners.suite import Suite
+
+
+def passes(results: Iterable[Result]) -> Counter[str]:
+    """By name, which leaves out parameters: some hold an address or the time."""
+    return Counter(result.name for result in results if result.status is Status.PASSED)
+
+
+def failures(results: Iterable[Result]) -> Counter[str]:
+    return Counter(result.name for result in results if result.failed)
+
+
+class Trial:
+    def __init__(self, suite: Suite, baseline: SuiteRun, event: ErrorEvent, patched: Tree) -> None:
+        self.suite, self.baseline = suite, baseline
+        known_tests = {result.file for result in baseline.results if result.file}
+        self.patch = Patch(suite.base, patched, known_tests, event.affected_files, suite.command)
+        self.crash = Crash.of(event, suite.base, self.patch.is_test)
+        self.warnings: list[str] = []
+
+    @cached_property
+    def with_fix(self) -> SuiteRun:
+        """The patch's tests, with its fix."""
+        return self.run_patch_tests(self.patch.under_base_configuration)
+
+    @cached_property
+    def without_fix(self) -> SuiteRun:
+        return self.run_patch_tests(self.patch.tests_only)
+
+    @cached_property
+    def base_tests(self) -> SuiteRun:
+        """The base's whole suite, with the fix. No new test is there to tamper with it."""
+        return self.suite.run(self.patch.source_only)
+
+    @cached_property
+    def as_merged(self) -> SuiteRun:
+        return self.suite.run(self.patch.patched)
+
+    @cached_property
+    def passing(self) -> set[str]:
+        return set(passes(self.with_fix.results)) - set(failures(self.with_fix.results))
+
+    @cached_property
+    def new_tests(self) -> list[str]:
+        """The passing tests that the base lacks, or has fewer cases of."""
+        known = Counter(result.name for result in self.baseline.results)
+        return [name for name in passes(self.with_fix.results) - known if name in self.passing]
+
+    @cached_property
+    def reproductions(self) -> dict[str, Cause]:
+        """Each test that the fix turns from production's error to a pass, and what it raised."""
+        if not (self.crash and self.passing):
+            return {}
+        found: dict[str, Cause] = {}
+        for result in self.without_fix.failures:
+            if raised := next(filter(self.crash.is_reproduced_by, result.raised), None):
+                found |= dict.fromkeys(self._passing_in_place_of(result), raised)
+        return found
+
+    def run_patch_tests(self, tree: Tree) -> SuiteRun:
+        if not self.patch.runnable:
+            return SuiteRun(exit_code=0)
+        return self.suite.run(tree, self.patch.runnable)
+
+    def _passing_in_place_of(self, failure: Result) -> list[str]:
+        if any(result.name == failure.name for result in self.with_fix.results):
+            return [failure.name] if failure.name in self.passing else []
+        # A crash while its file loads stands for every test in the file.
+        is_whole_file = failure.status is Status.ERROR and failure.file
+        in_file = (
+            r.name for r in self.with_fix.results if is_whole_file and r.file == failure.file
+        )
+        return [name for name in in_file if name in self.passing]
