@@ -40,7 +40,8 @@ def tests_kept(trial: Trial) -> Check | None:
     if trial.patch.configuration:
         after = trial.as_merged
         broken = failures(after.results) - failures(before) - failures(trial.base_tests.results)
-        if fault := after.problem or (broken and f"{listed(broken)} fails"):
+        problem = None if after.found_no_tests else after.problem
+        if fault := problem or (broken and f"{listed(broken)} fails"):
             detail = f"Under the patch's own test configuration, {fault}."
             output = after.explain(after.failures)
             return Check(name="tests kept", detail=detail, allows=Level.REJECTED, output=output)
@@ -105,6 +106,8 @@ def _corrected(trial: Trial, lost: Counter[str]) -> list[str]:
 
 def _fault(trial: Trial, run: SuiteRun, lost: list[str]) -> str | None:
     before = trial.baseline
+    if run.found_no_tests and before.found_no_tests:
+        return None
     if run.problem:
         return f"With the patch, the base's tests no longer run: {run.problem}."
     if lost:
