@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, SecretStr, ValidationInfo, field_validator
 
 from tracefix.config.gate import GateConfig
+from tracefix.config.graph import GraphConfig
 from tracefix.config.sandbox import SandboxConfig
 from tracefix.config.section import BaseUrl, Secret, Section
 
@@ -20,6 +21,7 @@ class _Repo(Section):
     """The branch to fix; the repository's default branch if unset."""
     publish: Literal["auto", "dry_run"] = "auto"
     gate: GateConfig = GateConfig()
+    graph: GraphConfig = GraphConfig()
     sandbox: SandboxConfig = SandboxConfig()
 
 
