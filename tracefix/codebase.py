@@ -3,6 +3,7 @@
 import hashlib
 import re
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
@@ -10,10 +11,10 @@ from tracefix import places
 from tracefix.blobs import BlobStore, Slot
 from tracefix.config import tomlfile
 from tracefix.config.gate import GateConfig
-from tracefix.config.repos import Repo
+from tracefix.config.repos import HostedRepo, Repo
 from tracefix.config.sandbox import SandboxConfig
 from tracefix.errors import InputError
-from tracefix.forge.providers import open_forge
+from tracefix.forge.providers import open_forge, open_hosted
 from tracefix.git import Repository, Tree
 from tracefix.models.gate import Level
 from tracefix.runners.plan import FILE
@@ -21,6 +22,9 @@ from tracefix.runners.results import SuiteRun
 from tracefix.runners.suite import Suite
 from tracefix.sandbox import Audit, Sandbox
 from tracefix.sandbox.providers import open_sandbox
+
+if TYPE_CHECKING:
+    from tracefix.codegraph.outside import OutsideGraph
 
 
 class _OwnSettings(BaseModel):
@@ -31,8 +35,23 @@ class Codebase:
     def __init__(self, config: Repo, sandbox: SandboxConfig | None = None) -> None:
         self.config = config
         self._sandbox_config = (sandbox or SandboxConfig()).overridden_by(config.sandbox)
-        self._mirror = Repository.mirror(places.home() / "mirrors" / f"{_digest(config.url)}.git")
-        self.forge = open_forge(config, self._mirror)
+        needs_no_clone = config.graph.url and self._sandbox_config.provider == "none"
+        if needs_no_clone and isinstance(config, HostedRepo):
+            self.has_clone, self.forge = False, open_hosted(config, None)
+        else:
+            self.has_clone, self.forge = True, open_forge(config, self._mirror)
+
+    @cached_property
+    def _mirror(self) -> Repository:
+        return Repository.mirror(places.home() / "mirrors" / f"{_digest(self.config.url)}.git")
+
+    @cached_property
+    def outside(self) -> "OutsideGraph | None":
+        if self.config.graph.url is None:
+            return None
+        from tracefix.codegraph.outside import OutsideGraph  # the MCP SDK is slow to import
+
+        return OutsideGraph(self.config.graph)
 
     @cached_property
     def sandbox(self) -> Sandbox | None:
@@ -51,8 +70,7 @@ class Codebase:
 
     def tree(self, commit: str) -> Tree:
         """Fetched if this worker has not seen the commit yet."""
-        self._mirror.fetch(self.forge.remote, commit)
-        return self._mirror.tree(commit)
+        return self.forge.tree(commit)
 
     def fork_point(self, commit: str, head: str) -> str | None:
         """The last commit that both have in their history."""
@@ -61,7 +79,9 @@ class Codebase:
 
     def commit_of(self, release: str, head: str) -> str | None:
         """The commit that a release names, by hash or tag. Events can be forged, so only one
-        in the base's own history will do."""
+        in the base's own history will do, and only a clone holds that."""
+        if not self.has_clone:
+            return None
         version = release.rpartition("@")[2].partition("+")[0].removeprefix("v")
         names = [
             release,

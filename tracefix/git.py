@@ -250,5 +250,9 @@ class Tree:
         return {path: self.read(path) for path in self.paths_changed_since(base)}
 
     def diff_since(self, base: "Tree") -> str:
-        patch = self.repository.git("diff-tree", "-r", "--patch", base.id, self.id)
-        return patch.decode(errors="replace")
+        return self.compare(base, "--patch").decode(errors="replace")
+
+    def compare(self, base: "Tree", *flags: str, paths: Sequence[str] = ()) -> bytes:
+        """What `git diff-tree` prints with these flags."""
+        literal = (f":(literal){path}" for path in paths)
+        return self.repository.git("diff-tree", "-r", *flags, base.id, self.id, "--", *literal)

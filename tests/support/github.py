@@ -9,7 +9,7 @@ import socket
 import subprocess
 import tempfile
 import threading
-from base64 import b64decode, b64encode
+from base64 import b64decode, b64encode, encodebytes
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,12 +41,16 @@ class Stored:
     url: str
     pulls: list = field(default_factory=list)
 
-    def git(self, *arguments, stdin=b"", **env):
+    def git(self, *arguments, **options):
+        printed = self.output(*arguments, **options)
+        return None if printed is None else printed.decode().strip()
+
+    def output(self, *arguments, stdin=b"", **env):
         """What git printed, or None if it failed."""
         identity = ["-c", "user.name=bot", "-c", "user.email=bot@example.test"]
         command = ["git", "-C", self.folder, *identity, *arguments]
         done = subprocess.run(command, input=stdin, capture_output=True, env=_GIT_ENV | env)
-        return None if done.returncode else done.stdout.decode().strip()
+        return None if done.returncode else done.stdout
 
     def tip(self, ref):
         return self.git("show-ref", "--verify", "--hash", f"refs/{ref}")
@@ -61,6 +65,8 @@ class GitHubStandIn:
         self.folder = folder
         self.repositories = {}
         self.refuse_drafts = False
+        self.longest_listing = 100_000
+        self.git_requests = 0
         self._injected = []
 
     def add_repository(self, name):
@@ -136,6 +142,30 @@ async def delete_ref(repo: Repo, ref: str):
     for pull in repo.pulls:
         if ref == f"heads/{pull['head']['ref']}":
             pull["state"] = "closed"
+
+
+@rest.get("/git/blobs/{sha}")
+async def get_blob(repo: Repo, sha: str):
+    if (content := repo.output("cat-file", "blob", sha)) is None:
+        raise Refusal(404, "Not Found")
+    return {"sha": sha, "encoding": "base64", "content": encodebytes(content).decode()}
+
+
+@rest.get("/git/trees/{sha}")
+async def get_tree(request: Request, repo: Repo, sha: str, recursive: str = ""):
+    if (listing := repo.git("ls-tree", "-z", "-rt" if recursive else "-t", sha)) is None:
+        raise Refusal(404, "Not Found")
+    rows = [row.split("\t", 1) for row in listing.split("\0")[:-1]]
+    names, most = ("mode", "type", "sha", "path"), request.app.state.hub.longest_listing
+    tree = [dict(zip(names, [*facts.split(), path], strict=True)) for facts, path in rows]
+    return {"sha": sha, "tree": tree[:most], "truncated": len(tree) > most}
+
+
+@rest.get("/git/commits/{sha}")
+async def get_commit(repo: Repo, sha: str):
+    if (parents := repo.git("rev-parse", f"{sha}^@")) is None:
+        raise Refusal(404, "Not Found")
+    return {"sha": sha, "parents": [{"sha": parent} for parent in parents.split()]}
 
 
 @rest.post("/git/blobs", status_code=201)
@@ -231,6 +261,7 @@ async def update_pull(repo: Repo, number: int, body: Json):
 @smart_http.api_route("/{owner}/{name}/{service:path}", methods=["GET", "POST"])
 async def serve_git(request: Request, owner: str, name: str, service: str):
     hub = request.app.state.hub
+    hub.git_requests += 1
     logins = {
         "Basic " + b64encode(f"x-access-token:{token}".encode()).decode(): token
         for token in (hub.token, hub.read_only_token)

@@ -1,6 +1,30 @@
 """The `[repos.NAME.graph]` table."""
 
-from tracefix.config.section import BaseUrl, Secret, Section
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, HttpUrl, PositiveFloat, SecretStr
+
+from tracefix.config.section import Section
+
+
+def _endpoint(url: str) -> str:
+    """A trailing slash is kept, since to some servers it matters."""
+    if HttpUrl(url).username:
+        raise ValueError("must not hold credentials; use `key`")
+    return url.strip()
+
+
+def _key(key: SecretStr) -> SecretStr:
+    # A key that was read from a file ends in a line break.
+    text = key.get_secret_value().strip()
+    if not re.fullmatch(r"[!-~]+", text):
+        raise ValueError("should be a key with no spaces, so copy it again")
+    return SecretStr(text)
+
+
+_ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+"""As the Messages API takes them."""
 
 
 class GraphConfig(Section):
@@ -9,11 +33,13 @@ class GraphConfig(Section):
     fix_links: bool = False
     """Whether an error whose cause lies in one of them gets an attempt there."""
 
-    url: BaseUrl | None = None
+    url: Annotated[str, AfterValidator(_endpoint)] | None = None
     """An outside MCP server, to be asked instead of the built-in graph."""
-    key: Secret | None = None
-    tools: list[str] = ["find_node", "relate", "locate", "source"]
+    key: Annotated[SecretStr, AfterValidator(_key)] | None = None
+    tools: list[_ToolName] = ["find_node", "relate", "locate", "source"]
     """The only ones of its tools that the agent is offered."""
+    seconds: PositiveFloat = 60
+    """For one answer."""
     repository: str | None = None
     project: str | None = None
     """What that server calls them."""

@@ -4,7 +4,7 @@ import posixpath
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr, model_validator
 
 from tracefix.config.section import Secret, Section
 
@@ -86,3 +86,9 @@ class SandboxConfig(Section):
     """container: the image; e2b: the template."""
     api_key: Secret | None = None
     """e2b."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _provider_alone(cls, table: object) -> object:
+        """`sandbox = "none"` is short for a table that names only its provider."""
+        return {"provider": table} if isinstance(table, str) else table

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 from tracefix.models import Value
 
 if TYPE_CHECKING:
-    from tracefix.git import Changes, Remote
+    from tracefix.git import Changes, Remote, Tree
 
 
 BRANCH_PREFIX = "tracefix/"
@@ -37,8 +37,13 @@ class Forge(Protocol):
     def head(self, branch: str) -> str | None:
         """The commit at the branch's tip, or None if there is no such branch."""
 
+    def tree(self, commit: str) -> "Tree":
+        """From the mirror, which fetches what it lacks; without one, through the API."""
+
+    def parents(self, commit: str) -> list[str]: ...
+
     def push(self, branch: str, parent: str, changes: "Changes", message: str) -> str:
-        """Make a branch of one commit on `parent`, which the mirror must hold; give that commit.
+        """Make a branch of one commit on `parent`, and give that commit.
 
         A branch that already holds this change is success, and any other is an error.
         """

@@ -4,21 +4,20 @@ from collections.abc import Callable
 
 from tracefix.errors import TracefixError, TransientError
 from tracefix.forge import Forge
-from tracefix.git import Changes, Repository, Tree
+from tracefix.git import Changes, Tree
 
 
 def push_once(
     forge: Forge,
-    mirror: Repository,
     branch: str,
     parent: str,
     changes: Changes,
     create: Callable[[Tree], str],
 ) -> str:
     """The branch's commit. `create` commits a tree to it, and must fail if the branch exists."""
-    base = mirror.tree(parent)
+    base = forge.tree(parent)
     tree = base.changed(changes)
-    if tree == base:
+    if tree.id == base.id:
         raise TracefixError(f"The fix for {branch} changes no file; there is nothing to push.")
     tip = forge.head(branch)
     if tip is None:
@@ -31,8 +30,7 @@ def push_once(
             tip = forge.head(branch)
             if tip is None:
                 raise
-    mirror.fetch(forge.remote, tip)
-    if mirror.parents(tip) != [parent] or mirror.tree(tip) != tree:
+    if forge.parents(tip) != [parent] or forge.tree(tip).id != tree.id:
         raise TracefixError(
             f"The branch {branch} already holds other work, which tracefix never overwrites; "
             "rename or delete it and try again."

@@ -1,21 +1,23 @@
-"""Gitea. Its API can neither set a file's mode nor choose a parent, so commits go through git."""
+"""Gitea. Its API cannot set a file's mode, so commits go through git wherever there is a clone."""
 
+from base64 import b64encode
+from itertools import count
 from typing import Any
 from urllib.parse import quote
 
 from tracefix.config.repos import HostedRepo
 from tracefix.forge import PullRequest
 from tracefix.forge.branches import push_once
-from tracefix.forge.hosted import ForgeApi, Hosted, pull_request
+from tracefix.forge.hosted import LISTED_ENTRIES, ForgeApi, Hosted, pull_request
 from tracefix.forge.limits import fit_body, fit_title
-from tracefix.git import Changes, Repository, Tree
+from tracefix.git import AUTHOR_EMAIL, AUTHOR_NAME, Changes, File, Repository, Tree
 
 DRAFT_PREFIX = "WIP:"
 _GRANTS = "the write:repository scope, from an account that may write to this repository"
 
 
 class Gitea(Hosted):
-    def __init__(self, config: HostedRepo, mirror: Repository) -> None:
+    def __init__(self, config: HostedRepo, mirror: Repository | None) -> None:
         headers = {"Authorization": f"token {config.token.get_secret_value()}"}
         api_url = config.api_url or f"{config.site}/api/v1"
         super().__init__(config, mirror, ForgeApi("Gitea", api_url, headers, _GRANTS))
@@ -26,11 +28,13 @@ class Gitea(Hosted):
 
     def push(self, branch: str, parent: str, changes: Changes, message: str) -> str:
         def create(tree: Tree) -> str:
+            if self._mirror is None:
+                return self._commit_by_api(branch, parent, tree, message)
             commit = self._mirror.commit(tree, parent, message)
             self._mirror.push(self.remote, commit, branch)
             return commit
 
-        return push_once(self, self._mirror, branch, parent, changes, create)
+        return push_once(self, branch, parent, changes, create)
 
     def open_draft(self, branch: str, base: str, title: str, body: str) -> PullRequest:
         pull = self._find_pull(branch, base) or self._create_pull(branch, base, title, body)
@@ -42,6 +46,36 @@ class Gitea(Hosted):
                 f"add {DRAFT_PREFIX!r} to WORK_IN_PROGRESS_PREFIXES in its app.ini"
             )
         return pull_request(pull)
+
+    def _rows(self, commit: str) -> list[Any] | None:
+        rows: list[Any] = []
+        for page in count(1):
+            query = {"recursive": True, "page": page}
+            listing = self._json("GET", f"/git/trees/{commit}", params=query)
+            if listing["total_count"] > LISTED_ENTRIES:
+                return None
+            rows += listing["tree"] or []
+            if not listing["tree"] or len(rows) >= listing["total_count"]:
+                break
+        return rows
+
+    def _commit_by_api(self, branch: str, parent: str, tree: Tree, message: str) -> str:
+        """The API commits only on top of a branch, so one stands at `parent` for a moment."""
+        base, footing = self.tree(parent), f"{branch}-on-{parent[:12]}"
+        files = [_operation(path, file, base) for path, file in tree.changes_since(base).items()]
+        author = {"name": AUTHOR_NAME, "email": AUTHOR_EMAIL}
+        change = {"files": files, "message": message, "author": author, "committer": author}
+        start = {"new_branch_name": footing, "old_ref_name": parent}
+        self._call("POST", "/branches", json=start, accept=(409,))
+        try:
+            ends = {"branch": footing, "new_branch": branch}
+            commit = str(self._json("POST", "/contents", json=change | ends)["commit"]["sha"])
+        finally:
+            self._delete(footing)
+        if self.tree(commit).id != tree.id:
+            self._delete(branch)
+            raise self._stored_otherwise()
+        return commit
 
     def _find_pull(self, branch: str, base: str) -> Any:
         return self._look_up(f"/pulls/{quote(base, safe='')}/{quote(branch)}")
@@ -59,4 +93,15 @@ class Gitea(Hosted):
     def _withdraw(self, pull: Any, branch: str) -> None:
         if pull["state"] == "open":
             self._call("PATCH", f"/pulls/{pull['number']}", json={"state": "closed"})
+        self._delete(branch)
+
+    def _delete(self, branch: str) -> None:
         self._call("DELETE", f"/branches/{quote(branch)}", accept=(404,))
+
+
+def _operation(path: str, file: File | None, base: Tree) -> dict[str, str]:
+    old = {"sha": base.entries[path].id} if path in base.entries else {}
+    if file is None:
+        return {"operation": "delete", "path": path, **old}
+    content = b64encode(file.content).decode()
+    return {"operation": "update" if old else "create", "path": path, "content": content, **old}

@@ -8,7 +8,6 @@ from urllib.parse import quote, urlsplit
 import httpx
 
 from tracefix.config.repos import HostedRepo
-from tracefix.errors import TracefixError
 from tracefix.forge import PullRequest
 from tracefix.forge.branches import push_once
 from tracefix.forge.hosted import ForgeApi, Hosted, pull_request
@@ -55,7 +54,7 @@ def _is_spent(response: httpx.Response) -> bool:
 
 
 class GitHub(Hosted):
-    def __init__(self, config: HostedRepo, mirror: Repository) -> None:
+    def __init__(self, config: HostedRepo, mirror: Repository | None) -> None:
         headers = {
             "Authorization": f"Bearer {config.token.get_secret_value()}",
             "Accept": "application/vnd.github+json",
@@ -70,12 +69,12 @@ class GitHub(Hosted):
 
     def push(self, branch: str, parent: str, changes: Changes, message: str) -> str:
         def create(tree: Tree) -> str:
-            self._upload(tree, self._mirror.tree(parent))
+            self._upload(tree, self.tree(parent))
             commit = self._store("commits", message=message, tree=tree.id, parents=[parent])
             self._call("POST", "/git/refs", json={"ref": f"refs/heads/{branch}", "sha": commit})
             return commit
 
-        return push_once(self, self._mirror, branch, parent, changes, create)
+        return push_once(self, branch, parent, changes, create)
 
     def open_draft(self, branch: str, base: str, title: str, body: str) -> PullRequest:
         if found := self._find_pull(branch):
@@ -91,6 +90,10 @@ class GitHub(Hosted):
             return found
         raise self._api.refusal(response)
 
+    def _rows(self, commit: str) -> list[Any] | None:
+        listing = self._json("GET", f"/git/trees/{commit}", params={"recursive": 1})
+        return None if listing["truncated"] else list(listing["tree"])
+
     def _find_pull(self, branch: str) -> PullRequest | None:
         query = {"head": f"{self._config.owner}:{branch}", "state": "all"}
         pulls = self._json("GET", "/pulls", params=query)
@@ -99,10 +102,7 @@ class GitHub(Hosted):
     def _upload(self, tree: Tree, base: Tree) -> None:
         entries = [self._entry(path, file, base) for path, file in tree.changes_since(base).items()]
         if self._store("trees", base_tree=base.id, tree=entries) != tree.id:
-            raise TracefixError(
-                "GitHub stored other files than those that were tested, so no branch was made; "
-                "apply the diff by hand."
-            )
+            raise self._stored_otherwise()
 
     def _entry(self, path: str, file: File | None, base: Tree) -> dict[str, str | None]:
         # JSON cannot carry a name that is not UTF-8. `_upload` then finds that the trees differ.

@@ -1,16 +1,22 @@
 """What GitHub's and Gitea's APIs have in common."""
 
-from base64 import b64encode
+from abc import ABC, abstractmethod
+from base64 import b64decode, b64encode
 from collections.abc import Container, Mapping
+from functools import lru_cache
 from typing import Any
 
 import httpx
 
 from tracefix.config.repos import HostedRepo
+from tracefix.edits import Refusal
 from tracefix.errors import TracefixError
 from tracefix.forge import BRANCH_PREFIX, OpenFix, PullRequest
-from tracefix.git import Remote, Repository
+from tracefix.forge.listed import ListedTree, object_id
+from tracefix.git import Entry, Remote, Repository, Tree
 from tracefix.http import Api
+
+LISTED_ENTRIES = 100_000
 
 
 class ForgeApi(Api):
@@ -33,17 +39,29 @@ class ForgeApi(Api):
         return super().remedy(response)
 
 
-class Hosted:
-    def __init__(self, config: HostedRepo, mirror: Repository, api: ForgeApi) -> None:
+class Hosted(ABC):
+    def __init__(self, config: HostedRepo, mirror: Repository | None, api: ForgeApi) -> None:
         self._config = config
         self._mirror = mirror
         self._api = api
         # Gitea takes other forms too, but holds git to the token's scopes only with this one.
         login = b64encode(f"x-access-token:{config.token.get_secret_value()}".encode()).decode()
         self.remote = Remote(f"{config.url}.git", f"Basic {login}")
+        # Every step of an attempt asks for the same commit and the same few files.
+        self._listed = lru_cache(4)(self._list)
+        self._blob = lru_cache(64)(self._download)
 
     def default_branch(self) -> str:
         return str(self._json("GET", "")["default_branch"])
+
+    def tree(self, commit: str) -> Tree:
+        if self._mirror is None:
+            return self._listed(commit)
+        self._mirror.fetch(self.remote, commit)
+        return self._mirror.tree(commit)
+
+    def parents(self, commit: str) -> list[str]:
+        return [parent["sha"] for parent in self._json("GET", f"/git/commits/{commit}")["parents"]]
 
     def open_fixes(self) -> list[OpenFix]:
         pulls = self._json("GET", "/pulls", params={"state": "open", "per_page": 100, "limit": 100})
@@ -56,6 +74,27 @@ class Hosted:
 
     def close(self) -> None:
         self._api.close()
+
+    @abstractmethod
+    def _rows(self, commit: str) -> list[Any] | None:
+        """Every file and folder of the commit, or None if there are too many to list."""
+
+    def _list(self, commit: str) -> ListedTree:
+        if (rows := self._rows(commit)) is None:
+            raise TracefixError(
+                f"{self._config.url} has too many files to list through {self._api.name}'s API; "
+                "configure a sandbox or unset `graph.url`, so that it is cloned."
+            )
+        files = {
+            row["path"]: Entry(row["mode"], row["sha"]) for row in rows if row["type"] != "tree"
+        }
+        return ListedTree(files, self._blob)
+
+    def _download(self, blob: str) -> bytes:
+        content = b64decode(self._json("GET", f"/git/blobs/{blob}").get("content") or "")
+        if object_id("blob", content) != blob:  # Gitea sends a large file as an empty one
+            raise Refusal(f"That file is too large for {self._api.name}'s API; do without it.")
+        return content
 
     def _call(
         self, method: str, path: str, *, accept: Container[int] = (), **options: Any
@@ -73,6 +112,12 @@ class Hosted:
             return self._api.json(response)
         self._call("GET", "")
         return None
+
+    def _stored_otherwise(self) -> TracefixError:
+        return TracefixError(
+            f"{self._api.name} stored other files than those that were judged, so there is no "
+            "branch; apply the diff by hand."
+        )
 
     def _drafts_refused(self, remedy: str) -> TracefixError:
         return TracefixError(

@@ -32,6 +32,13 @@ class Local:
     def head(self, branch: str) -> str | None:
         return self._repository.resolve(branch if branch == DETACHED else f"refs/heads/{branch}")
 
+    def tree(self, commit: str) -> Tree:
+        self._mirror.fetch(self.remote, commit)
+        return self._mirror.tree(commit)
+
+    def parents(self, commit: str) -> list[str]:
+        return self._repository.parents(commit)
+
     def push(self, branch: str, parent: str, changes: Changes, message: str) -> str:
         def create(tree: Tree) -> str:
             commit = self._mirror.commit(tree, parent, message)
@@ -43,7 +50,7 @@ class Local:
             self._write("update-ref", f"refs/heads/{branch}", commit, only_if_absent)
             return commit
 
-        return push_once(self, self._mirror, branch, parent, changes, create)
+        return push_once(self, branch, parent, changes, create)
 
     def open_draft(self, branch: str, base: str, title: str, body: str) -> PullRequest:
         if self.head(branch) is None:

@@ -10,6 +10,9 @@ from tracefix.git import Repository
 
 def open_forge(config: LocalRepo | HostedRepo, mirror: Repository) -> Forge:
     """Nothing is contacted until the first call. Commits are built in `mirror`."""
-    if isinstance(config, LocalRepo):
-        return Local(config, mirror)
+    return Local(config, mirror) if isinstance(config, LocalRepo) else open_hosted(config, mirror)
+
+
+def open_hosted(config: HostedRepo, mirror: Repository | None) -> Forge:
+    """Without a mirror, everything is read and written through the API."""
     return GitHub(config, mirror) if config.forge == "github" else Gitea(config, mirror)

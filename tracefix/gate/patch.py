@@ -65,9 +65,8 @@ class Patch:
         return tree.changed({path: self.changes[path] for path in paths})
 
     def diff(self, *paths: str, context: int = 3) -> str:
-        literal = (f":(literal){path}" for path in paths)
-        arguments = ["-r", f"--unified={context}", self.base.id, self.patched.id, "--", *literal]
-        return self.base.repository.git("diff-tree", *arguments).decode(errors="replace")
+        printed = self.patched.compare(self.base, f"--unified={context}", paths=paths)
+        return printed.decode(errors="replace")
 
     def added_rows(self, path: str) -> set[int]:
         """Counted from 0, as tree-sitter counts."""

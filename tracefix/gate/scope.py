@@ -78,6 +78,5 @@ def _matches(path: str, patterns: Iterable[str]) -> bool:
 
 
 def _changed_lines(patch: Patch) -> int:
-    trees = patch.base.id, patch.patched.id
-    rows = patch.base.repository.git("diff-tree", "-r", "-z", "--numstat", *trees).split(b"\0")
+    rows = patch.patched.compare(patch.base, "-z", "--numstat").split(b"\0")
     return sum(int(number) for row in rows for number in row.split(b"\t")[:2] if number.isdigit())
