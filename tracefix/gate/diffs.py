@@ -14,7 +14,7 @@ def apply_diff(base: Tree, data: bytes) -> Tree:
     if len(data) > LARGEST:
         raise InputError(f"The patch is over the limit of {LARGEST >> 20} MiB; give a smaller one.")
     text = data.decode(json.detect_encoding(data), errors="surrogateescape")
-    diff = text.encode(errors="surrogateescape").removesuffix(b"\n") + b"\n"
+    diff = text.encode(errors="surrogateescape")
     if not re.search(rb"^(diff --git|\+\+\+) ", diff, re.M):
         raise InputError("The patch holds no unified diff; make one with `git diff`.")
     # A header that ends in CRLF was saved so. The files that it changes may be either.
@@ -38,5 +38,6 @@ def _apply(base: Tree, diff: bytes, strip: str) -> Tree:
     with tempfile.TemporaryDirectory() as scratch:
         index = {"GIT_INDEX_FILE": f"{scratch}/index"}
         git("read-tree", base.id, env=index)
-        git("apply", "--cached", "--whitespace=nowarn", strip, stdin=diff, env=index)
+        # Editors and shells trim blank lines off the end, where they were context.
+        git("apply", "--cached", "--whitespace=nowarn", strip, stdin=diff + b"\n" * 4, env=index)
         return Tree(base.repository, git("write-tree", env=index).decode().strip())
