@@ -2,11 +2,11 @@
 
 from itertools import count, takewhile
 
-from tracefix.agents.turns import Prompt, Step
+from tracefix.agents.turns import Briefing, Prompt, Step
 from tracefix.blobs import BlobStore, Slot, V
 from tracefix.llm import Reply
 from tracefix.models import Value
-from tracefix.models.attempt import Attempt, Plan, Proposal
+from tracefix.models.attempt import Attempt, Links, Plan, Proposal
 from tracefix.models.event import ErrorEvent
 from tracefix.models.fix import Verdict
 from tracefix.models.gate import GateReport
@@ -20,8 +20,9 @@ class Dossier:
     def __init__(self, blobs: BlobStore, attempt: Attempt) -> None:
         self._blobs, self._folder = blobs, f"attempts/{attempt.id}"
         self.plan = self._slot("plan", Plan)
+        self.links = self._slot("links", Links)
         self.event = self._slot("event", ErrorEvent)
-        self.system = self._slot("system", Text)
+        self.briefing = self._slot("briefing", Briefing)
         self.description = self._slot("description", Text)
 
     def prompt(self, turn: int) -> Slot[Prompt]:

@@ -81,9 +81,10 @@ class FixWorkflow:
             can_fix, refusal = await self._take_turn(plan, refusal), None
             if can_fix is None:
                 continue
-            if not can_fix:
-                return self._settle(Outcome.CANNOT_FIX, "The agent found no safe fix.")
             fix = Proposal(attempt=self._attempt, commit=plan.commit, turn=self._turns)
+            if not can_fix:
+                why = await run(AgentActivities.explain_no_fix, fix, **policies.LEDGER)
+                return self._settle(Outcome.CANNOT_FIX, why)
             if refusal := await run(GateActivities.apply_edits, fix, **policies.FORGE):
                 continue
             judgement = await self._judge(fix)

@@ -1,17 +1,18 @@
 """The built-in agent. It keeps nothing in memory, so any worker can take its next turn."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from tracefix import evidence
-from tracefix.agents.tools.registry import DEFINITIONS, run_calls
-from tracefix.agents.turns import Prompt, Step, ToolResult
+from tracefix.agents.tools.registry import definitions, run_calls
+from tracefix.agents.turns import Briefing, Prompt, Step, ToolResult
 from tracefix.agents.workbench import Workbench
-from tracefix.dossier import Dossier, Text
-from tracefix.git import SYMLINK, Tree
+from tracefix.config.graph import GraphConfig
+from tracefix.dossier import Dossier
+from tracefix.evidence.gathering import gather
+from tracefix.git import SYMLINK
 from tracefix.llm import Json, Model, Reply
 from tracefix.models.attempt import Turn
 from tracefix.redact import Redactor
-from tracefix.runners.suite import Suite
 from tracefix.templates import render
 
 INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md")
@@ -24,19 +25,18 @@ class BuiltinAgent:
     model_name: str
     redactor: Redactor
     dossier: Dossier
-    base: Tree
-    suite: Suite | None
+    bench: Workbench
+    """With the edits that earlier turns left pending."""
+    graph: GraphConfig
+    find_release: Callable[[str], str | None]
 
-    def take(self, turn: Turn) -> tuple[Reply, Step]:
+    def take(self, turn: Turn, before: Step) -> tuple[Reply, Step]:
         """Each part is stored before the next begins, so a retry never pays for a reply twice."""
         number, dossier = turn.number, self.dossier
-        before = dossier.step(number - 1).get() or Step()
         dossier.prompt(number).once(lambda: self._prompt(turn, before))
         reply = dossier.reply(number).once(lambda: self._ask(number))
-        bench = Workbench(self.base, self.suite, before.pending)
-        return reply, dossier.step(number).once(
-            lambda: run_calls(reply.calls, bench, self.redactor)
-        )
+        step = dossier.step(number).once(lambda: run_calls(reply.calls, self.bench, self.redactor))
+        return reply, step
 
     def _ask(self, number: int) -> Reply:
         messages = [{"role": "user", "content": self.dossier.prompt(1).read().content}]
@@ -46,15 +46,18 @@ class BuiltinAgent:
                 {"role": "assistant", "content": said},
                 {"role": "user", "content": self.dossier.prompt(earlier + 1).read().content},
             ]
-        system = self.dossier.system.once(self._system).text
-        return self.model.ask(self.model_name, system, messages, DEFINITIONS)
+        briefing = self.dossier.briefing.once(self._briefing)
+        return self.model.ask(self.model_name, briefing.system, messages, briefing.tools)
 
-    def _system(self) -> Text:
-        names = [name for name in INSTRUCTION_FILES if name in self.base.entries]
+    def _briefing(self) -> Briefing:
+        files = filter(None, map(self.bench.base.read, INSTRUCTION_FILES))
         # One of the two is often a link to, or a copy of, the other.
-        texts = {self.base.text(n) or "": n for n in names if self.base.entries[n].mode != SYMLINK}
-        instructions = self.redactor.source("\n\n".join(texts))[:INSTRUCTION_CHARACTERS]
-        return Text(text=render("agent_system", instructions=instructions))
+        texts = dict.fromkeys(file.content for file in files if file.mode != SYMLINK)
+        instructions = self.redactor.source(b"\n\n".join(texts).decode("utf-8-sig", "replace"))
+        system = render(
+            "agent_system", instructions=instructions[:INSTRUCTION_CHARACTERS], graph=self.graph
+        )
+        return Briefing(system=system, tools=definitions(self.bench))
 
     def _prompt(self, turn: Turn, before: Step) -> Prompt:
         if turn.number == 1:
@@ -67,10 +70,14 @@ class BuiltinAgent:
         return Prompt(content=[*news, _text(_what_is_left(turn))])
 
     def _opening(self, turn: Turn) -> str:
+        event, suite = self.dossier.event.read(), self.bench.suite
+        released = (
+            self.find_release(event.release) if event.release and self.bench.history else None
+        )
         return render(
             "agent_opening",
-            evidence=self.redactor.source(evidence.gather(self.dossier.event.read(), self.base)),
-            command=self.suite and self.suite.command,
+            evidence=self.redactor.source(gather(event, self.bench, released)),
+            command=suite and suite.command,
             tally=turn.baseline,
         )
 

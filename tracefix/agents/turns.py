@@ -5,6 +5,13 @@ from tracefix.models import Value
 from tracefix.models.fix import Edit, Verdict
 
 
+class Briefing(Value):
+    """What every turn begins with. Stored, so that the model's cache of it holds."""
+
+    system: str
+    tools: list[Json]
+
+
 class Prompt(Value):
     """The user message that opened a turn. Stored, so that later turns resend it unchanged."""
 

@@ -1,29 +1,76 @@
-"""The repository as an agent sees it: a pinned commit with its pending edits laid over it."""
+"""What an agent sees: a pinned commit under its pending edits, and the linked repositories."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
-from functools import cached_property
 from posixpath import basename
+from typing import TYPE_CHECKING, NamedTuple
 
 from tracefix import edits
+from tracefix.codegraph import Graph
 from tracefix.edits import Refusal
 from tracefix.git import SYMLINK, Tree
+from tracefix.history import History
 from tracefix.models.fix import Edit, Verdict
 from tracefix.runners.suite import Suite
+
+if TYPE_CHECKING:
+    from tracefix.codegraph.outside import OutsideGraph
 
 GIVE_UP_FILE = "UNFIXABLE.md"
 
 
-class Workbench:
-    def __init__(self, base: Tree, suite: Suite | None, pending: Sequence[Edit] = ()) -> None:
-        self.base, self.suite, self.pending = base, suite, list(pending)
-        self.verdict: Verdict | None = None
+class Place(NamedTuple):
+    """A file or folder, in this repository or a linked one."""
 
-    @cached_property
-    def tree(self) -> Tree:
-        return edits.apply(self.base, self.pending)
+    tree: Tree
+    prefix: str
+    path: str
+
+    def __str__(self) -> str:
+        return self.prefix + self.path
+
+    @property
+    def is_file(self) -> bool:
+        return self.path in self.tree.entries
+
+    @property
+    def files_inside(self) -> list[str]:
+        folder = f"{self.path}/" if self.path else ""
+        return [path.removeprefix(folder) for path in self.tree.entries if path.startswith(folder)]
+
+
+class Workbench:
+    def __init__(
+        self,
+        base: Tree,
+        suite: Suite | None = None,
+        pending: Sequence[Edit] = (),
+        *,
+        commit: str | None = None,
+        linked: Mapping[str, Tree] | None = None,
+        outside: "OutsideGraph | None" = None,
+    ) -> None:
+        self.base, self.suite, self.pending = base, suite, list(pending)
+        self.linked, self.outside = linked or {}, outside
+        self.history = History(base.repository, commit) if commit and not outside else None
+        self.tree = edits.apply(base, pending)
+        self.verdict: Verdict | None = None
+        self._texts: dict[tuple[str, str], str] = {}
+
+    @property
+    def graph(self) -> Graph:
+        from tracefix.codegraph.index import graph_of
+
+        return graph_of(self.tree, self.linked)
+
+    @property
+    def roots(self) -> list[Place]:
+        others = (Place(tree, f"{name}:", "") for name, tree in self.linked.items())
+        return [Place(self.tree, "", ""), *others]
 
     def edit(self, edit: Edit) -> None:
+        if edit.path.partition(":")[0] in self.linked:
+            raise Refusal("A linked repository is read-only. Name it in your verdict instead.")
         if _gives_up(edit):
             self.submit(Verdict(can_fix=False, root_cause=edit.new))
         else:
@@ -34,6 +81,8 @@ class Workbench:
         """The verdict's own edits never become pending, so refusing it discards them."""
         if self.verdict:
             raise Refusal("A verdict was already given in this turn.")
+        if any(edit.path.partition(":")[0] in self.linked for edit in verdict.edits):
+            raise Refusal("A linked repository is read-only. Send canFix: false, and name it.")
         if note := next(filter(_gives_up, verdict.edits), None):
             verdict = Verdict(can_fix=False, root_cause=f"{verdict.root_cause}\n\n{note.new}")
         self.verdict = verdict
@@ -44,27 +93,42 @@ class Workbench:
             return None
         return self.verdict.model_copy(update={"edits": self.pending + self.verdict.edits})
 
-    def files_under(self, folder: str) -> list[str]:
-        prefix = f"{folder}/" if folder else ""
-        return [path for path in self.tree.entries if path.startswith(prefix)]
+    def find(self, path: str) -> Place:
+        """Raises Refusal, with suggestions, unless it exists."""
+        name, colon, rest = path.partition(":")
+        if colon and name in self.linked:
+            place = Place(self.linked[name], f"{name}:", edits.clean_path(rest))
+        else:
+            place = Place(self.tree, "", edits.clean_path(path))
+        if place.is_file or not place.path or place.files_inside:
+            return place
+        paths = list(place.tree.entries)
+        namesakes = [other for other in paths if basename(other) == basename(place.path)]
+        near = namesakes[:5] or get_close_matches(place.path, paths[:20_000], cutoff=0.8)
+        hint = ", ".join(place.prefix + other for other in near)
+        advice = f"Did you mean {hint}?" if near else "List a folder to see what does."
+        raise Refusal(f"{place} does not exist. {advice}")
 
-    def text_of(self, path: str) -> str:
-        file = self.tree.read(path)
-        if file is None:
-            raise self.missing(path)
-        if file.mode == SYMLINK:
-            raise Refusal(f"{path} is a symlink to {file.content.decode(errors='replace')}.")
-        if b"\0" in file.content[:8000]:  # git's own test
-            raise Refusal(f"{path} is binary ({len(file.content):,} bytes).")
-        return file.content.decode(errors="replace")
+    def text(self, path: str) -> str:
+        place = self.find(path)
+        if (key := (place.tree.id, path)) not in self._texts:
+            self._texts[key] = _text_of(place)
+        return self._texts[key]
 
-    def missing(self, path: str) -> Refusal:
-        namesakes = [other for other in self.tree.entries if basename(other) == basename(path)]
-        near = namesakes[:5] or get_close_matches(
-            path, list(self.tree.entries)[:20_000], cutoff=0.8
-        )
-        hint = f"Did you mean {', '.join(near)}?" if near else "List a folder to see what does."
-        return Refusal(f"{path} does not exist. {hint}")
+    def lines(self, path: str) -> list[str]:
+        """Split as git and the graph count them, which is not at form feeds."""
+        return [line.removesuffix("\r") for line in self.text(path).removesuffix("\n").split("\n")]
+
+
+def _text_of(place: Place) -> str:
+    file = place.tree.read(place.path)
+    if file is None:
+        raise Refusal(f"{place} is not a file.")
+    if file.mode == SYMLINK:
+        raise Refusal(f"{place} is a symlink to {file.content.decode(errors='replace')}.")
+    if b"\0" in file.content[:8000]:  # git's own test
+        raise Refusal(f"{place} is binary ({len(file.content):,} bytes).")
+    return file.content.decode(errors="replace")
 
 
 def _gives_up(edit: Edit) -> bool:

@@ -91,11 +91,13 @@ class Config(Section):
     sources: dict[Name, SourceConfig] = {}
 
     @model_validator(mode="after")
-    def _sources_name_repositories(self) -> Self:
-        for name, source in self.sources.items():
-            for repo in set(source.repos) - set(self.repos):
+    def _named_repositories_exist(self) -> Self:
+        naming = {f"sources.{name}": source.repos for name, source in self.sources.items()}
+        naming |= {f"repos.{name}.graph": repo.graph.links for name, repo in self.repos.items()}
+        for table, names in naming.items():
+            for repo in set(names) - set(self.repos):
                 raise ValueError(
-                    f'sources.{name} names the repository "{repo}", so add [repos.{repo}] '
+                    f'{table} names the repository "{repo}", so add [repos.{repo}] '
                     f"or name one of: {', '.join(self.repos) or 'none'}"
                 )
         return self

@@ -32,6 +32,11 @@ class Plan(Value):
     tokens: int
 
 
+class Links(Value):
+    commits: dict[str, str]
+    """The pinned commit of each linked repository."""
+
+
 class Site(Value):
     """An attempt, at the commit that it works on."""
 

@@ -72,6 +72,8 @@ class ErrorEvent(Value):
     issue: TrackerIssue | None = None
     repository: str | None = None
     """The configured repository that the error was routed to."""
+    referral: str | None = None
+    """The analysis with which an attempt on another repository sent the error here."""
 
     @property
     def title(self) -> str:

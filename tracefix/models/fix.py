@@ -17,3 +17,5 @@ class Verdict(Value):
     summary: str = ""
     edits: list[Edit] = []
     """All of them, the ones that were pending first."""
+    repository: str | None = None
+    """The linked repository that the cause lies in."""

@@ -1,7 +1,7 @@
 """A repository's tests, as its base commit defines them."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from tracefix.errors import TracefixError
@@ -93,6 +93,12 @@ class Suite:
             f"`{self.command}` cannot test the base commit, because {problem}; commit [sandbox] "
             "setup and test commands to .tracefix.toml that work in a fresh clone, with no network "
             f"for the tests, or raise the limit that they hit.\n\n{run.output[-2000:]}".strip()
+        )
+
+    def shell(self, script: str, variables: Mapping[str, str]) -> Outcome:
+        """Run a script of ours beside the installed dependencies."""
+        return self._sandbox.run(
+            self.prepare(), Job(self.base, script, variables, audit=self._audit)
         )
 
     def _job(self, tree: Tree, command: str) -> Job:

@@ -90,10 +90,12 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show what tracefix makes of an event or a trace. Needs no model."""
-    from tracefix import evidence
+    from tracefix.agents.workbench import Workbench
     from tracefix.codebase import Codebase
     from tracefix.config.repos import LocalRepo
     from tracefix.config.service import Config
+    from tracefix.evidence import describe_error
+    from tracefix.evidence.gathering import gather
     from tracefix.intake.mapping import map_frames
     from tracefix.redact import Redactor
     from tracefix_app import views
@@ -104,10 +106,12 @@ def inspect(
     document: Document = {"errors": errors}
     if repo:
         codebase = Codebase(LocalRepo(forge="local", url=str(repo.resolve())))
-        tree = codebase.tree(codebase.head(codebase.base()))
+        head = codebase.head(codebase.base())
+        bench = Workbench(codebase.tree(head), commit=head)
         for error, event in zip(errors, events, strict=True):
-            mapped = map_frames(event, tree.entries)
-            shown = redactor.source(evidence.gather(mapped, tree))
+            mapped = map_frames(event, bench.tree.entries)
+            released = event.release and codebase.commit_of(event.release, head)
+            shown = redactor.source(gather(mapped, bench, released))
             error.update(views.event(mapped), evidence=shown)
         document["evidence"] = errors[0]["evidence"] if errors else ""
     if as_json:
@@ -117,7 +121,7 @@ def inspect(
         terminal.say("It reports no error, so it would start nothing.")
     for error, event in zip(errors, events, strict=True):
         terminal.say(f"{error['fingerprint']}  {error['title']}\n", "bold")
-        terminal.say(error.get("evidence") or evidence.describe_error(event, with_locals=True))
+        terminal.say(error.get("evidence") or describe_error(event, with_locals=True))
 
 
 def _the_error(events: list["ErrorEvent"], file: str) -> "ErrorEvent":

@@ -2,9 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from tracefix.agents.workbench import Workbench
@@ -12,6 +12,10 @@ from tracefix.agents.workbench import Workbench
 PAGE_LINES = 400
 PAGE_CHARACTERS = 24_000
 LINE_CHARACTERS = 1000
+
+Start = Annotated[
+    int, Field(ge=1, description="The first line to show. Long answers come in pages.")
+]
 
 
 class Arguments(BaseModel):
@@ -31,18 +35,30 @@ class Tool(Arguments):
         """What was asked for, in a few words for the pull request's trail."""
 
 
-def page(lines: Sequence[str], start: int = 1, end: int | None = None) -> str:
+def numbered(lines: Sequence[str]) -> list[str]:
+    return [f"{number}\t{line}" for number, line in enumerate(lines, start=1)]
+
+
+def page(
+    lines: Sequence[str],
+    start: int = 1,
+    end: int | None = None,
+    *,
+    most: int = PAGE_LINES,
+    room: int = PAGE_CHARACTERS,
+    tool: str = "",
+) -> str:
     """As many lines from `start` as fit in one answer, and how to get the rest."""
     if start > len(lines):
         return f"There are only {len(lines)} lines."
     shown: list[str] = []
-    room = PAGE_CHARACTERS
-    for line in lines[start - 1 : end and max(start, end)][:PAGE_LINES]:
+    for line in lines[start - 1 : end and max(start, end)][:most]:
         shown.append(line if len(line) <= LINE_CHARACTERS else f"{line[:LINE_CHARACTERS]} [cut]")
         room -= len(shown[-1]) + 1
         if room < 0:
             break
     following = start + len(shown)
     if following <= min(len(lines), end or len(lines)):
-        shown.append(f"[{len(lines)} lines in all; go on with start={following}]")
+        how = f"{tool} and start={following}" if tool else f"start={following}"
+        shown.append(f"[{len(lines)} lines in all; go on with {how}]")
     return "\n".join(shown)

@@ -80,18 +80,22 @@ class SubmitVerdict(Tool):
     root_cause: str = Field(description="Why the error happens, in a few sentences.")
     summary: str = Field("", description="What the fix changes, and why that is right.")
     edits: list[_Replacement] = []
+    repository: str = Field("", description="With canFix false: the linked one that is at fault.")
 
     @property
     def subject(self) -> str:
         return "fix" if self.can_fix else "cannot fix"
 
     def run(self, bench: Workbench) -> str:
+        if self.repository and not self.can_fix and self.repository not in bench.linked:
+            raise Refusal(f"The linked repositories are: {', '.join(bench.linked) or 'none'}.")
         bench.submit(
             Verdict(
                 can_fix=self.can_fix,
                 root_cause=self.root_cause[:PROSE_CHARACTERS],
                 summary=self.summary[:PROSE_CHARACTERS],
                 edits=[replacement.edit for replacement in self.edits],
+                repository=None if self.can_fix else self.repository or None,
             )
         )
         return "Verdict received."

@@ -1,62 +1,89 @@
-"""Tools that read the repository."""
+"""Tools that read text: the repository's, its history's and its dependencies'."""
 
 from collections import Counter
 from typing import Literal
 
 from pydantic import Field, PositiveInt
 
-from tracefix.agents.tools import Tool, page
-from tracefix.agents.workbench import Workbench
-from tracefix.edits import Refusal, clean_path
+from tracefix.agents.tools import PAGE_LINES, Start, Tool, numbered, page
+from tracefix.agents.workbench import Place, Workbench
+from tracefix.edits import Refusal
 from tracefix.git import GitError
+from tracefix.history import History
+from tracefix.runners import dependencies
 
 
 class Source(Tool):
-    """Read a file, list a folder or grep the repository. Long answers come in pages."""
+    """Read a file, list a folder, grep, blame lines, or show a diff. With `dependency`, read, list
+    and grep the installed packages and the standard library instead, to look an API up."""
 
     name = "source"
-    action: Literal["read", "list", "grep"]
+    action: Literal["read", "list", "grep", "blame", "diff"]
     path: str = Field("", description="A file or folder; the root if empty.")
     pattern: str = Field("", description="For grep: a Perl-style regular expression.")
-    start: PositiveInt = Field(1, description="The first line to show.")
+    commit: str = Field("", description="For diff: an earlier commit's hash. If empty, your edits.")
+    dependency: bool = Field(False, description="Paths are then like `django/db/utils.py`.")
+    start: Start = 1
     end: PositiveInt | None = Field(None, description="The last line to show.")
 
     @property
     def subject(self) -> str:
         lines = f":{self.start}-{self.end or ''}" if self.start > 1 or self.end else ""
         pattern = f"{self.pattern!r} in " if self.action == "grep" else ""
-        return f"{self.action} {pattern}{self.path or '.'}{lines}"
+        what = f"{'dependency ' * self.dependency}{self.path or '.'}{lines} {self.commit}"
+        return f"{self.action} {pattern}{what}"
 
     def run(self, bench: Workbench) -> str:
-        path = clean_path(self.path)
-        is_file = path in bench.tree.entries
-        if not is_file and not bench.files_under(path):
-            raise bench.missing(path)
-        if self.action == "grep":
-            return page(self._matches(bench, path), self.start, self.end)
-        if not is_file:
-            return page(_listing(bench, path), self.start, self.end)
-        text = bench.text_of(path)
-        if not text:
-            return f"{path} is empty."
-        lines = text.removesuffix("\n").split("\n")
-        numbered = [f"{n}\t{line.removesuffix(chr(13))}" for n, line in enumerate(lines, start=1)]
-        note = "[lines end in CRLF: write \\r\\n in oldString]\n" if "\r\n" in text else ""
-        return note + page(numbered, self.start, self.end)
-
-    def _matches(self, bench: Workbench, path: str) -> list[str]:
-        if not self.pattern or "\0" in self.pattern:
+        if self.action == "grep" and not self.pattern.strip("\0"):
             raise Refusal("grep needs a `pattern`.")
-        try:
-            found = bench.tree.repository.git(
-                *("grep", "-I", "--line-number", "--no-color", "--perl-regexp", "-e", self.pattern),
-                *(bench.tree.id, "--", f":(literal){path}"),
-                accept=(0, 1),
-            )
-        except GitError as error:
-            raise Refusal(f"{error}. Escape characters such as ( and [ with a backslash.") from None
-        rows = found.decode(errors="replace").split("\n")[:-1]
-        return [row.removeprefix(f"{bench.tree.id}:")[:300] for row in rows] or ["No matches."]
+        if self.dependency:
+            return page(self._of_dependencies(bench), self.start, self.end)
+        place = bench.find(self.path)
+        match self.action:
+            case "grep":
+                lines = grep(place, self.pattern, "--perl-regexp") or ["No matches."]
+            case "diff":
+                lines = self._diff(bench, place).split("\n")
+            case "blame":
+                return page(self._blame(bench, place))
+            case _ if not place.is_file:
+                lines = _listing(place)
+            case _:
+                return self._read(bench, str(place))
+        return page(lines, self.start, self.end)
+
+    def _read(self, bench: Workbench, path: str) -> str:
+        if not (text := bench.text(path)):
+            return f"{path} is empty."
+        note = "[lines end in CRLF: write \\r\\n in oldString]\n" if "\r\n" in text else ""
+        return note + page(numbered(bench.lines(path)), self.start, self.end)
+
+    def _diff(self, bench: Workbench, place: Place) -> str:
+        if not self.commit:
+            return bench.tree.diff_since(bench.base) or "You have no pending edits."
+        history = _history(bench, place)
+        if (commit := history.earlier(self.commit.strip().lower())) is None:
+            raise Refusal(f"{self.commit!r} is not the hash of a commit in this branch's history.")
+        return history.show(commit, place.path)
+
+    def _blame(self, bench: Workbench, place: Place) -> list[str]:
+        if not place.is_file:
+            raise Refusal("blame needs a file's `path`.")
+        last = min(self.end or self.start + PAGE_LINES // 4, self.start + PAGE_LINES // 2)
+        rows = _history(bench, place).blame(
+            place.path, range(self.start, max(self.start, last) + 1)
+        )
+        return rows or [f"{place} has no line {self.start} in the pinned commit."]
+
+    def _of_dependencies(self, bench: Workbench) -> list[str]:
+        if bench.suite is None:
+            raise Refusal("There is no sandbox here, so no dependencies are installed.")
+        if self.action in ("blame", "diff"):
+            raise Refusal("Dependencies have no history; read, list or grep them.")
+        if self.action == "grep":
+            return dependencies.grep(bench.suite, self.path, self.pattern)
+        is_file, lines = dependencies.look_at(bench.suite, self.path)
+        return numbered(lines) if is_file else lines
 
 
 class ReadFile(Tool):
@@ -64,7 +91,7 @@ class ReadFile(Tool):
 
     name = "read_file"
     path: str
-    start: PositiveInt = Field(1, description="The first line to show.")
+    start: Start = 1
 
     @property
     def subject(self) -> str:
@@ -74,10 +101,26 @@ class ReadFile(Tool):
         return Source(action="read", path=self.path, start=self.start).run(bench)
 
 
-def _listing(bench: Workbench, folder: str) -> list[str]:
-    inside = (path.removeprefix(f"{folder}/").partition("/") for path in bench.files_under(folder))
-    children = Counter(name + slash for name, slash, _ in inside)
-    return [
-        f"{name} ({files} files)" if name.endswith("/") else name
-        for name, files in children.items()
-    ]
+def grep(place: Place, pattern: str, *flags: str) -> list[str]:
+    options = ["-I", "--line-number", "--no-color", *flags]
+    where = [place.tree.id, "--", f":(literal){place.path}"]
+    try:
+        found = place.tree.repository.git(
+            "grep", *options, "-e", pattern.replace("\0", "")[:1000], *where, accept=(0, 1)
+        )
+    except GitError as error:
+        raise Refusal(f"{error}. Escape characters such as ( and [ with a backslash.") from None
+    rows = found.decode(errors="replace").split("\n")[:-1]
+    return [place.prefix + row.removeprefix(f"{place.tree.id}:")[:300].rstrip() for row in rows]
+
+
+def _listing(folder: Place) -> list[str]:
+    parts = (path.partition("/") for path in folder.files_inside)
+    children = Counter(name + slash for name, slash, _ in parts)
+    return [f"{name} ({n} files)" if name.endswith("/") else name for name, n in children.items()]
+
+
+def _history(bench: Workbench, place: Place) -> History:
+    if bench.history is None or place.prefix:
+        raise Refusal("Only this repository's own history can be read.")
+    return bench.history

@@ -1,39 +1,50 @@
 """The one list of tools that any agent is offered."""
 
+import json
 from collections.abc import Sequence
 
 from pydantic import ValidationError
 
 from tracefix.agents.tools import Tool
 from tracefix.agents.tools.changing import EditFile, RunTests, SubmitVerdict, WriteFile
+from tracefix.agents.tools.navigating import FindNode, Locate, Relate
 from tracefix.agents.tools.reading import ReadFile, Source
 from tracefix.agents.turns import Step, ToolResult
 from tracefix.agents.workbench import Workbench
 from tracefix.edits import Refusal
-from tracefix.llm import ToolCall, complaint, tool_definition
+from tracefix.llm import Json, ToolCall, complaint, tool_definition
 from tracefix.redact import Redactor
 
 CALLS_A_TURN = 25
 
-_KINDS: list[type[Tool]] = [Source, ReadFile, WriteFile, EditFile, RunTests, SubmitVerdict]
-TOOLS = {kind.name: kind for kind in _KINDS}
-DEFINITIONS = [tool_definition(name, kind) for name, kind in TOOLS.items()]
+_LOOKUPS: list[type[Tool]] = [FindNode, Relate, Locate, Source]
+_OTHERS: list[type[Tool]] = [ReadFile, WriteFile, EditFile, RunTests, SubmitVerdict]
+LOOKUPS = {kind.name: kind for kind in _LOOKUPS}
+"""The tools that an outside graph replaces, and that `tracefix graph` serves."""
+_ALWAYS = {kind.name: kind for kind in _OTHERS}
+
+
+def definitions(bench: Workbench) -> list[Json]:
+    theirs = bench.outside.definitions() if bench.outside else []
+    ours = [tool_definition(name, kind) for name, kind in _own_tools(bench).items()]
+    return [tool for tool in theirs if tool["name"] not in _ALWAYS] + ours
+
+
+def answer(name: str, arguments: Json, bench: Workbench, redactor: Redactor) -> tuple[str, bool]:
+    """The text, and whether it is a refusal."""
+    text, is_error, _ = _run(name, arguments, bench)
+    return redactor.source(text), is_error
 
 
 def run_calls(calls: Sequence[ToolCall], bench: Workbench, redactor: Redactor) -> Step:
     results, trail, verdict_call_id = [], [], None
     for number, call in enumerate(calls, start=1):
-        label = call.name
-        try:
-            if number > CALLS_A_TURN:
-                raise Refusal(f"Only {CALLS_A_TURN} calls are run in one turn.")
-            tool = _parse(call)
-            label = f"{call.name} {tool.subject}"
-            text, is_error = tool.run(bench), False
-        except Refusal as refusal:
-            text, is_error = str(refusal), True
+        text, is_error, subject = f"Only {CALLS_A_TURN} calls are run in one turn.", True, ""
+        if number <= CALLS_A_TURN:
+            text, is_error, subject = _run(call.name, call.input, bench)
         results.append(ToolResult(call_id=call.id, text=redactor.source(text), is_error=is_error))
-        trail.append(" ".join(redactor.text(label).split())[:200] + " (refused)" * is_error)
+        label = " ".join(redactor.text(f"{call.name} {subject}").split())[:200]
+        trail.append(label + " (refused)" * is_error)
         if bench.verdict and verdict_call_id is None:
             verdict_call_id = call.id
     return Step(
@@ -45,10 +56,22 @@ def run_calls(calls: Sequence[ToolCall], bench: Workbench, redactor: Redactor) -
     )
 
 
-def _parse(call: ToolCall) -> Tool:
-    if call.name not in TOOLS:
-        raise Refusal(f"There is no such tool. The tools are: {', '.join(TOOLS)}.")
+def _own_tools(bench: Workbench) -> dict[str, type[Tool]]:
+    return _ALWAYS if bench.outside else LOOKUPS | _ALWAYS
+
+
+def _run(name: str, arguments: Json, bench: Workbench) -> tuple[str, bool, str]:
+    """The text, whether it is a refusal, and what was asked for."""
+    tools = _own_tools(bench)
+    if name not in tools:
+        if bench.outside:
+            return *bench.outside.call(name, arguments), json.dumps(arguments)
+        return f"There is no such tool. The tools are: {', '.join(tools)}.", True, ""
     try:
-        return TOOLS[call.name].model_validate(call.input)
+        tool = tools[name].model_validate(arguments)
     except ValidationError as error:
-        raise Refusal(complaint(error)) from None
+        return complaint(error), True, ""
+    try:
+        return tool.run(bench), False, tool.subject
+    except Refusal as refusal:
+        return str(refusal), True, tool.subject

@@ -1,0 +1,184 @@
+"""Tools that ask the code graph."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from pydantic import Field, PositiveInt
+
+from tracefix.agents.tools import PAGE_CHARACTERS, Arguments, Start, Tool, numbered, page
+from tracefix.agents.tools.reading import grep
+from tracefix.agents.workbench import Workbench
+from tracefix.codegraph import Link, Symbol, reach
+from tracefix.edits import Refusal
+from tracefix.testfiles import looks_like_test
+
+CANDIDATES = 25
+RELATIONS_A_PAGE = 60
+LINES_OF_A_DEFINITION = 200
+
+
+class Selector(Arguments):
+    symbol: str = Field("", description="Such as `total` or `Cart.total`.")
+    path: str = Field("", description="Narrows a symbol; or, with `line`, stands for one.")
+    line: PositiveInt | None = None
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, [self.symbol, self.path])) + f":{self.line}" * bool(self.line)
+
+    def select(self, bench: Workbench) -> Symbol:
+        """Raises Refusal, listing what might be meant, unless exactly one is."""
+        graph, name = bench.graph, self.symbol.strip().removesuffix("()")
+        place = bench.find(self.path) if self.path else None
+        if place and not name:
+            if found := graph.at(str(place), self.line or 0):
+                return found
+            raise Refusal(f"{place} is not in the graph; use `source` to read or grep it.")
+        if not name:
+            raise Refusal("Give a `symbol`, or a `path` and a `line`.")
+        named = [s for s in graph.named(name) if not place or s.path.startswith(str(place))]
+        named = [s for s in named if s.first_line <= (self.line or 0) <= s.last_line] or named
+        named = [s for s in named if s.qualified == name and place] or named
+        if len(named) == 1:
+            return named[0]
+        similar = named or graph.named(name) or graph.search(name.rpartition(".")[2])
+        rows = [heading(symbol) for symbol in sorted(similar, key=_source_first)[:CANDIDATES]]
+        if named:
+            opening = (
+                f"{len(named)} symbols are named {name}; add a `path`, and a `line` if need be:"
+            )
+        else:
+            advice = "Similar:" if rows else "Try `locate`, or `source` with `dependency`."
+            opening = f"No symbol here is named {name}. {advice}"
+        raise Refusal("\n".join([opening, *rows]))
+
+
+class FindNode(Tool):
+    """Show the definition, signature and source of up to 8 symbols. For a file alone, list them."""
+
+    name = "find_node"
+    selectors: list[Selector] = Field(min_length=1, max_length=8)
+
+    @property
+    def subject(self) -> str:
+        return ", ".join(map(str, self.selectors))
+
+    def run(self, bench: Workbench) -> str:
+        answers = []
+        for selector in self.selectors:
+            try:
+                answers.append(self._definition(bench, selector.select(bench)))
+            except Refusal as refusal:
+                answers.append(str(refusal))
+        return "\n\n".join(answers)
+
+    def _definition(self, bench: Workbench, symbol: Symbol) -> str:
+        lines = numbered(bench.lines(symbol.path))
+        own = range(symbol.first_line, symbol.last_line + 1)
+        is_container = symbol.kind == "module" or (
+            symbol.kind in ("class", "interface") and len(own) > LINES_OF_A_DEFINITION
+        )
+        if is_container:
+            inside = [s for s in bench.graph.symbols_in(symbol.path) if s.first_line in own[1:]]
+            opening = [] if symbol.kind == "module" else lines[own.start - 1 : own.start + 19]
+            rows = [f"  {s.kind} {s.qualified}, lines {s.first_line}-{s.last_line}" for s in inside]
+            body = "\n".join([*opening, "It holds:", *rows[:150], *["  ..."] * (len(rows) > 150)])
+        else:
+            room = PAGE_CHARACTERS // len(self.selectors)
+            body = page(lines, own.start, symbol.last_line, room=room, tool="read_file")
+        return f"{heading(symbol)}\n{body}"
+
+
+class Relate(Selector, Tool):
+    """List a symbol's `callers`, its `dependencies` (what it calls and extends), its `blast_radius`
+    (callers of callers), its `implementers` (subclasses, overrides) or the `tests` that reach it.
+    A row marked `possible` matches only by name."""
+
+    name = "relate"
+    kind: Literal["callers", "dependencies", "blast_radius", "implementers", "tests"]
+    start: Start = 1
+
+    @property
+    def subject(self) -> str:
+        return f"{self.kind} of {self}"
+
+    def run(self, bench: Workbench) -> str:
+        symbol, graph = self.select(bench), bench.graph
+        related: list[Symbol | Link]
+        match self.kind:
+            case "callers":
+                related = [*sorted(graph.callers(symbol), key=_surest_first)]
+            case "dependencies":
+                related = [*graph.bases(symbol), *graph.callees(symbol)]
+            case "implementers":
+                related = [*graph.implementers(symbol)]
+            case "blast_radius":
+                related = [*reach.upstream(graph, symbol)]
+            case "tests":
+                related = [*reach.tests_of(graph, symbol)]
+        if not related:
+            return f"The graph knows no {self.kind} of {heading(symbol)}. `locate` finds mentions."
+        shown = related[self.start - 1 :][:RELATIONS_A_PAGE]
+        rows = [heading(one) if isinstance(one, Symbol) else self._row(bench, one) for one in shown]
+        if (following := self.start + len(shown)) <= len(related):
+            rows.append(f"[go on with start={following}]")
+        return "\n".join([f"{self.kind} of {heading(symbol)}: {len(related)}", *rows])
+
+    def _row(self, bench: Workbench, link: Link) -> str:
+        code = bench.lines(link.source.path)[link.line - 1].strip()[:160]
+        doubt = "" if link.is_resolved else "possible: "
+        if self.kind == "dependencies":
+            return f"{doubt}{heading(link.target)}, from line {link.line}: {code}"
+        caller = link.source.qualified or "the top level"
+        through = f", calls {link.target.qualified}" if self.kind != "callers" else ""
+        return f"{doubt}{link.source.path}:{link.line} in {caller}{through}: {code}"
+
+
+class Locate(Tool):
+    """Search for exact `text`, for a `symbol` by part of its name, or for a `file` by part of its
+    path or a glob. Linked repositories are searched too."""
+
+    name = "locate"
+    query: str
+    kind: Literal["text", "symbol", "file"] = "text"
+    start: Start = 1
+
+    @property
+    def subject(self) -> str:
+        return f"{self.kind} {self.query!r}"
+
+    def run(self, bench: Workbench) -> str:
+        query = self.query.strip()
+        if not query:
+            raise Refusal("`query` is empty. To look around, use `source` with `list`.")
+        match self.kind:
+            case "text":
+                rows = _mentions(bench, query) or _mentions(bench, query, "--ignore-case")
+            case "symbol":
+                found = bench.graph.named(query) + sorted(
+                    bench.graph.search(query), key=_source_first
+                )
+                rows = list(map(heading, dict.fromkeys(found)))
+            case "file":
+                paths = (root.prefix + path for root in bench.roots for path in root.tree.entries)
+                rows = [path for path in paths if fnmatchcase(path.lower(), f"*{query.lower()}*")]
+        return page(rows or [f"No {self.kind} matches {query!r}."], self.start, most=100)
+
+
+def heading(symbol: Symbol) -> str:
+    where = f"{symbol.path}:{symbol.first_line}-{symbol.last_line}"
+    return f"{symbol.kind} {symbol.qualified} ({where})" if symbol.qualified else symbol.path
+
+
+def _mentions(bench: Workbench, text: str, *flags: str) -> list[str]:
+    first_line = text.partition("\n")[0]
+    rows = [row for root in bench.roots for row in grep(root, first_line, "-F", *flags)]
+    return sorted(rows, key=lambda row: looks_like_test(re.split(r":\d+:", row, maxsplit=1)[0]))
+
+
+def _source_first(symbol: Symbol) -> tuple[bool, int]:
+    return looks_like_test(symbol.path), len(symbol.name)
+
+
+def _surest_first(link: Link) -> tuple[bool, bool]:
+    return not link.is_resolved, looks_like_test(link.source.path)

@@ -1,0 +1,42 @@
+"""What lies more than one call away from a symbol."""
+
+from collections.abc import Iterator
+
+from tracefix.codegraph import Graph, Link, Symbol
+from tracefix.testfiles import looks_like_test
+
+DEEPEST = 4
+MOST_VISITED = 300
+
+
+def upstream(graph: Graph, symbol: Symbol) -> Iterator[Link]:
+    """Callers, then their callers, the nearest first and each once.
+
+    A possible call is listed but not followed, or one common name would pull in everything.
+    """
+    seen, level, visited = {symbol}, [symbol], 0
+    for _ in range(DEEPEST):
+        following = []
+        for target in level[: MOST_VISITED - visited]:
+            visited += 1
+            for link in callers_of(graph, target):
+                if link.source not in seen:
+                    seen.add(link.source)
+                    yield link
+                    if link.is_resolved and link.source.kind != "module":
+                        following.append(link.source)
+        level = following
+
+
+def callers_of(graph: Graph, symbol: Symbol) -> list[Link]:
+    """A call to the method that this one overrides may well arrive here."""
+    overridden = graph.bases(symbol) if symbol.kind == "method" else []
+    through_bases = [
+        link for base in overridden for link in graph.callers(base) if link.is_resolved
+    ]
+    maybe = [link._replace(is_resolved=False) for link in through_bases if link.source != symbol]
+    return sorted(graph.callers(symbol) + maybe, key=lambda link: not link.is_resolved)
+
+
+def tests_of(graph: Graph, symbol: Symbol) -> Iterator[Link]:
+    return (link for link in upstream(graph, symbol) if looks_like_test(link.source.path))

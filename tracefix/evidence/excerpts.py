@@ -1,0 +1,63 @@
+"""Fits the most telling pieces of code into a budget, and lays them out by file."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from tracefix.markdown import fenced
+
+LINE_CHARACTERS = 240
+_FILE_OVERHEAD = 30
+_GAP_OVERHEAD = 10
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    rank: float
+    """From 100, for the line that raised, down to 0."""
+    path: str
+    lines: frozenset[int]
+    note: str = ""
+    """Why it is here. Empty for more of something that is here already."""
+
+
+@dataclass
+class _File:
+    lines: set[int] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+
+def lay_out(excerpts: Iterable[Excerpt], read: Callable[[str], list[str]], room: int) -> list[str]:
+    """By rank, whatever still fits. A line that two excerpts share is shown, and paid for, once."""
+    files: dict[str, _File] = defaultdict(_File)
+    for excerpt in sorted(excerpts, key=lambda excerpt: -excerpt.rank):
+        source, shown = read(excerpt.path), files.get(excerpt.path)
+        new = {n for n in excerpt.lines if 0 < n <= len(source)} - (shown.lines if shown else set())
+        cost = sum(len(_row(source, n)) + 1 + _GAP_OVERHEAD * (n - 1 not in new) for n in new)
+        cost += len(excerpt.note) + 3 + (0 if shown else _FILE_OVERHEAD + len(excerpt.path))
+        if new and cost <= room:
+            room -= cost
+            files[excerpt.path].lines |= new
+            files[excerpt.path].notes += filter(None, [excerpt.note])
+    return [
+        "\n".join(
+            [
+                f"## {path}",
+                *(f"- {note}" for note in dict.fromkeys(file.notes)),
+                fenced("\n".join(_rows(read(path), sorted(file.lines))), ""),
+            ]
+        )
+        for path, file in files.items()
+    ]
+
+
+def _rows(source: list[str], numbers: list[int]) -> Iterator[str]:
+    for before, number in zip([0, *numbers], numbers, strict=False):
+        if before and number > before + 1:
+            yield "..."
+        yield _row(source, number)
+
+
+def _row(source: list[str], number: int) -> str:
+    line = source[number - 1]
+    return f"{number}\t{line[:LINE_CHARACTERS]}{' [cut]' * (len(line) > LINE_CHARACTERS)}"

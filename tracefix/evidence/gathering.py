@@ -1,0 +1,71 @@
+"""Puts what the agent would look up first into its first message."""
+
+from tracefix.agents.workbench import Workbench
+from tracefix.edits import Refusal
+from tracefix.evidence import describe_error, leads
+from tracefix.evidence.excerpts import Excerpt, lay_out
+from tracefix.evidence.stack import Stop, stops, with_linked_frames
+from tracefix.history import History
+from tracefix.markdown import fenced
+from tracefix.models.event import ErrorEvent
+
+CHARACTERS = 46_000
+LEAST_RANK = 35
+"""Room that is left is not filled with the unlikely: every turn pays for it again."""
+DIFF_CHARACTERS = 5000
+CODE_HEADING = "# The code\n\nNumbered as it is now, the most telling file first."
+
+
+def gather(event: ErrorEvent, bench: Workbench, released: str | None = None) -> str:
+    """`released` is the commit that the event's release names, if it names one."""
+    event, graph = with_linked_frames(event, bench), None if bench.outside else bench.graph
+    stack = stops(event.frames, bench, graph)
+    found: list[Excerpt] = [*leads.on_the_stack(stack, "the error", 100)]
+    for cause in event.causes[-3:]:
+        behind = stops(cause.frames, bench, graph)
+        found += leads.on_the_stack(behind, "its cause", 82 if stack else 100)
+        stack = stack or behind
+    found += [*leads.imports(stack, bench), *leads.nearby_test(stack, bench, graph)]
+    found += leads.Leads(event, stack, bench, graph) if graph else ()
+
+    opening = ["# The error", fenced(describe_error(event, with_locals=True))]
+    closing = _past(bench.history, stack, released) if bench.history else []
+    room = CHARACTERS - len("\n\n".join([*opening, CODE_HEADING, *closing]))
+    worthy = (excerpt for excerpt in found if excerpt.rank >= LEAST_RANK)
+    code = lay_out(worthy, lambda path: _lines(bench, path), room)
+    return "\n\n".join([*opening, *([CODE_HEADING, *code] if code else []), *closing])
+
+
+def _lines(bench: Workbench, path: str) -> list[str]:
+    try:
+        return bench.lines(path)
+    except Refusal:
+        return []
+
+
+def _past(history: History, stack: list[Stop], released: str | None) -> list[str]:
+    own = [stop for stop in stack if ":" not in stop.path]
+    sections = []
+    for stop in own[:2]:
+        first, last = max(1, stop.line - 10), stop.line
+        if stop.symbol:
+            first, last = stop.symbol.first_line, stop.symbol.last_line
+        if commits := history.of_lines(stop.path, range(first, last + 1), most=4):
+            sections += [
+                f"# Latest commits on {stop.path}:{first}-{last}",
+                fenced("\n".join(commits)),
+            ]
+    if released == history.commit:
+        sections.append("# Since the release\n\nNothing: this is the commit that crashed.")
+    elif released:
+        files = list(dict.fromkeys(stop.path for stop in own))[:10]
+        touching = history.since(released, *files, most=10)
+        sections.append(
+            f"# Since the release\n\nIt was {released[:12]}, {history.count_since(released)} "
+            f"commit(s) ago. {'These' if touching else 'None'} touched the files on the stack."
+        )
+        if touching:
+            diff = history.diff_since(released, *files[:3]) if files else ""
+            cut = "\n[cut: `source` with `diff` shows each commit]" * (len(diff) > DIFF_CHARACTERS)
+            sections.append(fenced("\n".join([*touching, "", diff[:DIFF_CHARACTERS] + cut])))
+    return sections

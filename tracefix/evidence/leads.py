@@ -1,0 +1,184 @@
+"""What an engineer would look up first, each with a rank. All the ranks are in this file."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tracefix import syntax
+from tracefix.agents.workbench import Workbench
+from tracefix.codegraph import Graph, Link, Symbol, reach
+from tracefix.evidence.excerpts import Excerpt
+from tracefix.evidence.stack import Stop
+from tracefix.models.event import ErrorEvent
+from tracefix.testfiles import looks_like_test
+
+FRAMES_FOLLOWED = 6
+WHOLE_FUNCTION = 150
+COMMON_NAME = 8
+"""A name with more definitions than this says little about any of them."""
+
+_IMPORT = re.compile(r"\s{0,4}(import|from|use|using|require\w*|package)\b|.*\brequire\(")
+
+
+def on_the_stack(stack: list[Stop], what: str, top_rank: float) -> Iterator[Excerpt]:
+    for depth, stop in enumerate(stack[:30]):
+        note = f"{stop}: {f'raised {what}' if depth == 0 else f'on the stack, {depth} out'}"
+        yield Excerpt(top_rank - 3 * depth, stop.path, _around(stop, 8 if depth else 20), note)
+        whole = _whole(stop.symbol) if stop.symbol else frozenset()
+        wider = whole if 0 < len(whole) <= WHOLE_FUNCTION else _around(stop, 50)
+        yield Excerpt(top_rank - (32 + 5 * depth if depth else 12), stop.path, wider)
+
+
+def imports(stack: list[Stop], bench: Workbench) -> Iterator[Excerpt]:
+    for stop in stack[:1]:
+        lines = [n for n, text in enumerate(bench.lines(stop.path)[:120], 1) if _IMPORT.match(text)]
+        yield Excerpt(58, stop.path, frozenset(lines[:40]))
+
+
+@dataclass(frozen=True)
+class Leads:
+    event: ErrorEvent
+    stack: list[Stop]
+    bench: Workbench
+    graph: Graph
+
+    def __iter__(self) -> Iterator[Excerpt]:
+        yield from self._failing_names()
+        for depth, stop in enumerate(self.stack[:FRAMES_FOLLOWED]):
+            if stop.symbol:
+                yield from self._callees(stop, stop.symbol, depth)
+                yield from self._relatives(stop.symbol, depth)
+        if self.stack and self.stack[0].symbol:
+            yield from self._callers(self.stack[0].symbol)
+
+    def _failing_names(self) -> Iterator[Excerpt]:
+        """The bad value came from what the failing line reads, or what the message names."""
+        code = self.bench.lines(self.stack[0].path)[self.stack[0].line - 1] if self.stack else ""
+        quoted = re.findall(r"""['"`]([A-Za-z_][\w.]*)['"`]""", self.event.message)
+        attributes = re.findall(r"\.([A-Za-z_]\w*)", code)
+        # With no stack to follow, any word that looks like code is a lead.
+        text = f"{self.event.message} {self.event.transaction or ''}"
+        code_words = re.findall(r"\b\w+(?:[_.]\w+|[a-z][A-Z]\w*)\b", "" if self.stack else text)
+        names = [*attributes, *quoted, *code_words, self.event.type.rpartition(".")[2]]
+        for name in [*dict.fromkeys(filter(None, names))][:12]:
+            definitions = self._likely(self.graph.named(name))
+            for symbol in definitions:
+                rank = 86 - 3 * len(definitions) - (25 if symbol.kind == "class" else 0)
+                note = f"`{symbol.qualified}`: defines `{name}`, which the error involves"
+                yield Excerpt(rank, symbol.path, _opening(symbol), note)
+                for link in self.graph.callees(symbol)[:5] if symbol.kind != "class" else ():
+                    yield self._callee(link, 40)
+            yield from self._assignments(name)
+        for stop in self.stack[:1]:
+            words = set(re.findall(r"(?<![.\w])[A-Za-z_]\w*", code))
+            for symbol in self.graph.symbols_in(stop.path):
+                if symbol.kind == "variable" and symbol.qualified in words:
+                    note = f"`{symbol.qualified}`: read by the failing line"
+                    yield Excerpt(84, symbol.path, _opening(symbol), note)
+
+    def _assignments(self, name: str) -> Iterator[Excerpt]:
+        places = self.graph.assignments(name)
+        likely = self._likely([symbol for symbol, _ in places])
+        for symbol, line in [place for place in places if place[0] in likely][:COMMON_NAME]:
+            stop = Stop(symbol.path, line, symbol if symbol.kind != "module" else None)
+            yield Excerpt(
+                76 - 2 * len(likely), stop.path, _around(stop, 5), f"{stop}: sets `{name}`"
+            )
+
+    def _callees(self, stop: Stop, caller: Symbol, depth: int) -> Iterator[Excerpt]:
+        """Calls made before the line ran and may have made the bad value. Later ones never ran."""
+        for link in self.graph.callees(caller):
+            distance = stop.line - link.line
+            rank = 72 - 7 * depth - min(15, abs(distance) / 3) - (18 if distance < -2 else 0)
+            if link.is_resolved or (depth == 0 and distance == 0):
+                yield self._callee(link, rank if link.is_resolved else rank - 25)
+
+    def _callee(self, link: Link, rank: float) -> Excerpt:
+        called = "called" if link.is_resolved else "possibly called"
+        note = f"`{link.target.qualified}`: {called} by `{link.source.qualified}`"
+        return Excerpt(rank, link.target.path, _opening(link.target), note)
+
+    def _callers(self, symbol: Symbol) -> Iterator[Excerpt]:
+        links = reach.callers_of(self.graph, symbol)
+        for index, link in enumerate([x for x in links if not looks_like_test(x.source.path)][:8]):
+            caller = link.source if link.source.kind != "module" else None
+            stop = Stop(link.source.path, link.line, caller)
+            note = (
+                f"{stop}: {'calls' if link.is_resolved else 'possibly calls'} `{symbol.qualified}`"
+            )
+            yield Excerpt(
+                (68 if link.is_resolved else 44) - 3 * index, stop.path, _around(stop, 4), note
+            )
+
+    def _relatives(self, symbol: Symbol, depth: int) -> Iterator[Excerpt]:
+        for base in self.graph.bases(symbol)[:1]:
+            note = f"`{base.qualified}`: overridden by `{symbol.qualified}`"
+            yield Excerpt(56 - 8 * depth, base.path, _opening(base), note)
+        for owner in self.graph.symbols_in(symbol.path):
+            if owner.qualified == symbol.qualified.rpartition(".")[0] and owner.kind == "class":
+                yield Excerpt(70 - depth, owner.path, frozenset([owner.first_line]))
+
+    def _likely(self, symbols: list[Symbol]) -> list[Symbol]:
+        """Of a common name, only the uses in files on the stack."""
+        ours = [symbol for symbol in dict.fromkeys(symbols) if not looks_like_test(symbol.path)]
+        if len(ours) > COMMON_NAME:
+            ours = [
+                symbol for symbol in ours if any(stop.path == symbol.path for stop in self.stack)
+            ]
+        return ours if len(ours) <= COMMON_NAME else []
+
+
+def nearby_test(stack: list[Stop], bench: Workbench, graph: Graph | None) -> Iterator[Excerpt]:
+    """One to copy the style of: a test that comes close to the crash, and its imports."""
+    found = _calling_test(stack, graph) if graph else None
+    found = found or _namesake_test(stack, bench, graph)
+    if found:
+        body = _opening(found.symbol, 30) if found.symbol else _around(found, 12)
+        note = f"{found}: a test near this code, for its style"
+        yield Excerpt(79, found.path, body | _around(found, 3) | set(range(1, 16)), note)
+
+
+def _calling_test(stack: list[Stop], graph: Graph) -> Stop | None:
+    for stop in stack[:FRAMES_FOLLOWED]:
+        for link in reach.tests_of(graph, stop.symbol) if stop.symbol else ():
+            if link.is_resolved and ":" not in link.source.path:
+                test = link.source if link.source.kind != "module" else None
+                return Stop(link.source.path, link.line, test)
+    return None
+
+
+def _namesake_test(stack: list[Stop], bench: Workbench, graph: Graph | None) -> Stop | None:
+    stems = [
+        re.split(r"[/.]", stop.path.lower())[-2].strip("_") for stop in stack if "." in stop.path
+    ]
+    tests = [p for p in bench.tree.entries if looks_like_test(p) and syntax.grammar_of(p)]
+    tests = [p for p in tests if not re.search(r"__init__|conftest", p)]
+    path = next((p for stem in stems for p in tests if stem in p.lower().rpartition("/")[2]), None)
+    path = path or next(iter(tests), None)
+    if path is None:
+        return None
+    symbols = (
+        [s for s in graph.symbols_in(path) if s.name.lower().startswith("test")] if graph else []
+    )
+    functions = [symbol for symbol in symbols if symbol.kind != "class"]
+    wanted = stack[0].symbol.name.lower().removeprefix("_") if stack and stack[0].symbol else ""
+    words = [word for word in wanted.split("_") if len(word) > 2]
+    best = max(
+        functions, key=lambda s: sum(w in s.name.lower().split("_") for w in words), default=None
+    )
+    return Stop(path, best.first_line if best else 20, best)
+
+
+def _whole(symbol: Symbol) -> frozenset[int]:
+    return frozenset(range(symbol.first_line, symbol.last_line + 1))
+
+
+def _opening(symbol: Symbol, most: int = 60) -> frozenset[int]:
+    most = 15 if symbol.kind in ("class", "interface", "variable") else most
+    return frozenset(range(symbol.first_line, min(symbol.last_line + 1, symbol.first_line + most)))
+
+
+def _around(stop: Stop, lines: int) -> frozenset[int]:
+    """Within its function, and with that function's signature."""
+    near = frozenset(range(stop.line - lines, stop.line + lines + 1))
+    return (near & _whole(stop.symbol)) | _opening(stop.symbol, 3) if stop.symbol else near

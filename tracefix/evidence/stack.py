@@ -1,0 +1,68 @@
+"""Finds an event's frames in today's code, which may have moved on since the release."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from tracefix.agents.workbench import Workbench
+from tracefix.codegraph import Graph, Symbol
+from tracefix.edits import Refusal
+from tracefix.intake.fingerprint import function_name
+from tracefix.intake.mapping import map_frames
+from tracefix.models.event import ErrorEvent, Frame
+
+
+class Stop(NamedTuple):
+    """A frame, as a place in the code."""
+
+    path: str
+    line: int
+    symbol: Symbol | None
+    """The function around it, if the graph knows one."""
+
+    def __str__(self) -> str:
+        return (
+            f"`{self.symbol.qualified}`, line {self.line}" if self.symbol else f"line {self.line}"
+        )
+
+
+def with_linked_frames(event: ErrorEvent, bench: Workbench) -> ErrorEvent:
+    for root in bench.roots[1:]:
+        theirs = map_frames(event, root.tree.entries).frames
+        frames = [
+            ours.model_copy(update={"repo_path": root.prefix + other.repo_path})
+            if other.repo_path and not ours.repo_path
+            else ours
+            for ours, other in zip(event.frames, theirs, strict=True)
+        ]
+        event = event.model_copy(update={"frames": frames})
+    return event
+
+
+def stops(frames: Sequence[Frame], bench: Workbench, graph: Graph | None) -> list[Stop]:
+    """Innermost first, and a recursion's only once."""
+    return list(dict.fromkeys(_stops(frames, bench, graph)))
+
+
+def _stops(frames: Sequence[Frame], bench: Workbench, graph: Graph | None) -> Iterator[Stop]:
+    for frame in reversed(frames):
+        if path := frame.repo_path:
+            with suppress(Refusal):  # binary, or a link
+                line = _line_today(
+                    frame, bench.lines(path), graph.symbols_in(path) if graph else []
+                )
+                around = graph.at(path, line) if graph else None
+                yield Stop(path, line, around if around and around.kind != "module" else None)
+
+
+def _line_today(frame: Frame, source: list[str], symbols: list[Symbol]) -> int:
+    """By the line's text if it still exists, within the function of that name if there is one."""
+    line, code = frame.line or 0, (frame.code or "").strip()
+    namesakes = [symbol for symbol in symbols if symbol.name == function_name(frame)]
+
+    def is_inside(number: int) -> bool:
+        return not namesakes or any(s.first_line <= number <= s.last_line for s in namesakes)
+
+    same = [number for number, text in enumerate(source, 1) if code and text.strip() == code]
+    candidates = [*filter(is_inside, same or [line])] or same or [s.first_line for s in namesakes]
+    return min(len(source), max(1, min(candidates, key=lambda number: abs(number - line))))
