@@ -1,0 +1,145 @@
+"""What one file says, in terms that fit every language, and what a language must provide.
+
+To add a language, build a `Language` and list it in `languages.py`; `python.py` is the example.
+Its facts depend on the file's content alone, never its path, since they are cached by blob.
+
+An expression is a string of steps joined by dots: `shop.cart.().total` is `shop.cart().total`.
+The first step is a name, THIS, CLASS, SUPER, UNKNOWN, FOREIGN or what `Facts.module` returned.
+Each later step is a member's name, CALL, ITEM or MANY. Calling a class gives an instance, so both
+`new Cart()` and the declared type `Cart` are `Cart.()`, and `Cart[]` is `Cart.().*`.
+
+- Import: a Binding to `facts.module("./cart")`, or to that and `.Cart`. Binding the name `*`
+  brings in every name (`import *`, `export * from`). A file's top-level names are its exports,
+  so a default export is a Binding (or a Definition) named `default`.
+- Package scope without imports: `Language.namespace`.
+- Implicit `this`: `Language.has_implicit_this`. A named receiver is a Binding to THIS.
+- A method declared apart from its type, or `class A::B`: a dotted name, `Cart.Total`.
+- Reopened classes: those of one qualified name in one namespace are one class.
+- Mixins, embedded structs and `implements`: `Definition.bases`.
+- Structural interfaces: `Language.has_structural_interfaces`.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
+
+from tree_sitter import Node
+
+from tracefix.codegraph import Kind
+
+THIS, CLASS, SUPER = "@this", "@class", "@super"
+"""The instance that a method runs on, its class, and that instance as its bases see it."""
+UNKNOWN = "@unknown"
+FOREIGN = "@foreign"
+"""Certainly not of the repository's making: a string literal, say."""
+CALL, ITEM, MANY = "()", "[]", "*"
+"""The result of calling it; one of its elements; a collection of them."""
+
+
+class Definition(NamedTuple):
+    """A symbol, a scope, or both. The `scope` of any fact is an index among the definitions."""
+
+    scope: int
+    name: str
+    kind: Kind | Literal["block"]
+    """A block is a scope that is no symbol, such as an anonymous function. Its name is empty."""
+    first_line: int
+    last_line: int
+    value: str = UNKNOWN
+    """What a function returns, as seen from inside it, or what a variable holds."""
+    bases: Sequence[str] = ()
+    """Expressions that name classes, in the order in which members are looked up."""
+    is_property: bool = False
+    arity: int | None = None
+    """Only where it tells overloads apart."""
+
+
+class Binding(NamedTuple):
+    """A name that is no symbol: a parameter, a local or an import. Even UNKNOWN ones shadow."""
+
+    scope: int
+    line: int
+    """It holds after this line."""
+    name: str
+    value: str
+
+
+class Use(NamedTuple):
+    scope: int
+    line: int
+    expression: str
+    """What is called or read, with no CALL at the end."""
+    is_call: bool = True
+    """A read is a link only if it reaches a property."""
+    arity: int | None = None
+
+
+class Assignment(NamedTuple):
+    """`receiver.attribute = value`. On a receiver that is THIS, it declares the attribute."""
+
+    scope: int
+    line: int
+    receiver: str
+    attribute: str
+    value: str
+
+
+@dataclass
+class Facts:
+    definitions: list[Definition]
+    """The module first, with scope 0 and no name; each of the others after its scope."""
+    bindings: list[Binding] = field(default_factory=list)
+    uses: list[Use] = field(default_factory=list)
+    assignments: list[Assignment] = field(default_factory=list)
+    imports: list[str] = field(default_factory=list)
+    package: str = ""
+    """As the file declares it, for `Language.namespace`."""
+
+    @classmethod
+    def of_module(cls, root: Node) -> "Facts":
+        row, column = root.end_point
+        return cls([Definition(0, "", "module", 1, max(1, row + bool(column)))])
+
+    def module(self, specifier: str) -> str:
+        """The expression for an imported module. `Language.locate` will get the specifier."""
+        self.imports.append(specifier)
+        return f"#{len(self.imports) - 1}"
+
+
+class Files(Protocol):
+    """The files of a tree and of those linked to it, whose paths are `NAME:path`."""
+
+    def __contains__(self, path: str) -> bool: ...
+
+    def ending(self, tail: str) -> list[str]:
+        """Paths whose last components are these: `go.mod`, `shop/cart.py`."""
+
+    def inside(self, folder: str) -> list[str]:
+        """Paths directly in the folder. A root is `` or `NAME:`."""
+
+    def text(self, path: str) -> str | None:
+        """For manifests. Read once."""
+
+
+def split_repository(path: str) -> tuple[str, str]:
+    """`lib:a/b.py` gives `lib:` and `a/b.py`; the first is empty in the main repository."""
+    name, colon, rest = path.partition(":")
+    return (name + colon, rest) if colon and "/" not in name else ("", path)
+
+
+@dataclass(frozen=True, eq=False)
+class Language:
+    grammars: tuple[str, ...]
+    """As `tracefix.syntax` names them."""
+    extract: Callable[[Node, str], Facts]
+    """From the root of a parse, which may hold errors, and the name of its grammar."""
+    locate: Callable[[str, str, Files], Sequence[str]]
+    """From a specifier and the importing path to the module's files; none if it is outside."""
+    submodule: Callable[[str, str], str] | None = None
+    """The specifier to try when a module has no member of some name."""
+    namespace: Callable[[str, str], str] | None = None
+    """From a path and its `package` to a key. Files of one key share their top-level names."""
+    constructors: tuple[str, ...] = ()
+    """Names of the methods that constructing a class runs. One named as its class is, too."""
+    has_implicit_this: bool = False
+    has_structural_interfaces: bool = False

@@ -1,0 +1,186 @@
+"""Answers the graph's questions, resolving only what each one touches."""
+
+from collections.abc import Iterator
+from itertools import islice
+from posixpath import splitext
+
+from tracefix.codegraph import Link, Symbol
+from tracefix.codegraph.facts import Use, split_repository
+from tracefix.codegraph.hierarchy import Hierarchy, names_for
+from tracefix.codegraph.project import Project, Source
+from tracefix.codegraph.records import last_name
+from tracefix.codegraph.resolver import Resolver
+from tracefix.codegraph.values import Defined, Instance
+
+MOST_POSSIBLE_CALLERS = 50
+MOST_POSSIBLE_TARGETS = 3
+"""A name with more definitions than this says nothing about which is meant."""
+
+
+class TreeGraph:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+
+    def symbols_in(self, path: str) -> list[Symbol]:
+        source = self._project.source(path)
+        symbols = dict.fromkeys(source.symbols if source else ())
+        return sorted((s for s in symbols if s.qualified), key=lambda symbol: symbol.first_line)
+
+    def at(self, path: str, line: int) -> Symbol | None:
+        source = self._project.source(path)
+        if source is None:
+            return None
+        around = [
+            symbol
+            for symbol in self.symbols_in(path)
+            if symbol.kind != "variable" and symbol.first_line <= line <= symbol.last_line
+        ]
+        return around[-1] if around else source.symbols[0]
+
+    def named(self, name: str) -> list[Symbol]:
+        return [
+            symbol
+            for path in self._project.defining(last_name(name))
+            for symbol in self.symbols_in(path)
+            if f".{_module_name(path)}.{symbol.qualified}".endswith(f".{name}")
+            or f".{_folder_name(path)}.{symbol.qualified}".endswith(f".{name}")
+        ]
+
+    def search(self, fragment: str) -> list[Symbol]:
+        fragment = fragment.lower()
+        records = self._project.records
+        paths = sorted(path for path in records if fragment in records[path].defined.lower())
+        return [s for path in paths for s in self.symbols_in(path) if fragment in s.name.lower()]
+
+    def callers(self, symbol: Symbol) -> list[Link]:
+        target = self._defined(symbol)
+        if target is None or not symbol.qualified:
+            return []
+        resolver = Resolver(self._project)
+        names = names_for(self._project, resolver, target)
+        wanted = set(resolver.parts(target) if target.is_class else [target])
+        for built in self._classes_built_by(resolver, target):
+            names += names_for(self._project, resolver, built)
+            wanted.add(built)
+        resolved, possible = [], []
+        for source, use in self._uses_of(set(names)):
+            if not use.is_call and not target.definition.is_property:
+                continue
+            caller = source.symbols[use.scope]
+            targets = _targets(resolver, source, use)
+            if targets is None:
+                if _may_mean(source, use, target):
+                    possible.append(Link(caller, use.line, symbol, False))
+            elif not wanted.isdisjoint(targets):
+                resolved.append(Link(caller, use.line, symbol, True))
+        return _in_order(resolved) + _in_order(possible)[:MOST_POSSIBLE_CALLERS]
+
+    def _classes_built_by(self, resolver: Resolver, method: Defined) -> list[Defined]:
+        """The classes whose construction runs the method."""
+        owner, name = resolver.class_around(method.source, method.index), method.symbol.name
+        if owner is None or method.symbol.kind != "method":
+            return []
+        if name not in method.source.language.constructors:
+            return [owner] if name == owner.symbol.name else []
+        family = [owner, *Hierarchy(self._project).implementers(owner)]
+        return [each for each in family if method in resolver.member(each, name)]
+
+    def _uses_of(self, names: set[str]) -> Iterator[tuple[Source, Use]]:
+        endings = tuple(names)
+        for path in sorted({path for name in names for path in self._project.mentioning(name)}):
+            if source := self._project.source(path):
+                for use in source.facts.uses:
+                    if use.expression.endswith(endings) and last_name(use.expression) in names:
+                        yield source, use
+
+    def callees(self, symbol: Symbol) -> list[Link]:
+        source = self._project.source(symbol.path)
+        if source is None:
+            return []
+        resolver = Resolver(self._project)
+        links = []
+        uses = (use for use in source.facts.uses if source.symbols[use.scope] == symbol)
+        for use in sorted(uses, key=lambda use: (use.line, use.expression.count("."))):
+            targets = _targets(resolver, source, use)
+            for target in self._namesakes(source, use) if targets is None else targets:
+                links.append(Link(symbol, use.line, target.symbol, targets is not None))
+        return list(dict.fromkeys(links))
+
+    def _namesakes(self, source: Source, use: Use) -> list[Defined]:
+        candidates = (
+            Defined.at(other, index)
+            for other in map(
+                self._project.source, self._project.defining(last_name(use.expression))
+            )
+            if other
+            for index, definition in enumerate(other.definitions)
+            if last_name(definition.name) == last_name(use.expression)
+        )
+        fitting = (each for each in candidates if _may_mean(source, use, each))
+        found = list(islice(fitting, MOST_POSSIBLE_TARGETS + 1))
+        return found if len(found) <= MOST_POSSIBLE_TARGETS else []
+
+    def bases(self, symbol: Symbol) -> list[Symbol]:
+        target = self._defined(symbol)
+        return [each.symbol for each in Hierarchy(self._project).bases(target)] if target else []
+
+    def implementers(self, symbol: Symbol) -> list[Symbol]:
+        target = self._defined(symbol)
+        found = Hierarchy(self._project).implementers(target) if target else []
+        return [each.symbol for each in found]
+
+    def assignments(self, attribute: str) -> list[tuple[Symbol, int]]:
+        return [
+            (source.symbols[assignment.scope], assignment.line)
+            for source in self._project.sources(self._project.mentioning(attribute))
+            for assignment in source.facts.assignments
+            if assignment.attribute == attribute
+        ]
+
+    def _defined(self, symbol: Symbol) -> Defined | None:
+        source = self._project.source(symbol.path)
+        if source is None or symbol not in source.symbols:
+            return None
+        return Defined.at(source, source.symbols.index(symbol))
+
+
+def _targets(resolver: Resolver, source: Source, use: Use) -> list[Defined] | None:
+    """What the use reaches in the repositories. None if there is no telling."""
+    values = resolver.evaluate(source, use.scope, use.line, use.expression)
+    if not values:
+        return None
+    if not use.is_call:
+        return [v for v in values if isinstance(v, Defined) and v.definition.is_property]
+    reached = [value for value in (*values, *resolver.held(values)) if isinstance(value, Defined)]
+    for value in values:
+        if isinstance(value, Instance) and value.is_super:
+            reached += resolver.bases(value.of)[:1]
+    fitting = [each for each in reached if each.definition.arity in (None, use.arity)]
+    return list(dict.fromkeys(fitting or reached))
+
+
+def _may_mean(source: Source, use: Use, target: Defined) -> bool:
+    if (
+        last_name(use.expression) != target.symbol.name
+        or source.language is not target.source.language
+    ):
+        return False
+    if not use.is_call:
+        return target.definition.is_property
+    # A bare name that is bound to something unknown is a local, which shadows its namesakes.
+    if "." not in use.expression:
+        return source.language.has_implicit_this and target.symbol.kind == "method"
+    return target.symbol.kind != "variable"
+
+
+def _in_order(links: list[Link]) -> list[Link]:
+    return sorted(dict.fromkeys(links), key=lambda link: (link.source.path, link.line))
+
+
+def _module_name(path: str) -> str:
+    return splitext(split_repository(path)[1])[0].replace("/", ".")
+
+
+def _folder_name(path: str) -> str:
+    """What names the file's symbols in a package: `shop/__init__.py`, or any Go or Java file."""
+    return _module_name(path).rpartition(".")[0]

@@ -1,0 +1,127 @@
+"""Which classes extend which, and which methods override which."""
+
+from collections.abc import Iterator
+
+from tracefix.codegraph.project import Project
+from tracefix.codegraph.records import INTERFACE, last_name
+from tracefix.codegraph.resolver import Resolver
+from tracefix.codegraph.values import Defined
+
+
+def names_for(project: Project, resolver: Resolver, target: Defined) -> list[str]:
+    """The target's own name, and each that an import or an assignment gives it."""
+    names = [target.symbol.name]
+    for name in names:
+        for source in project.sources(project.mentioning(name)):
+            variables = (
+                (it.scope, it.first_line, it.name, it.value)
+                for it in source.definitions
+                if it.kind == "variable"
+            )
+            for scope, line, alias, value in (*source.facts.bindings, *variables):
+                if value.endswith(name) and last_name(value) == name and alias not in names:
+                    values = resolver.evaluate(source, scope, line, value)
+                    if target in values or target in resolver.held(values):
+                        names.append(alias)
+    return names
+
+
+class Hierarchy:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._resolver = Resolver(project)
+
+    def bases(self, target: Defined) -> list[Defined]:
+        if target.is_class:
+            return self._resolver.bases(target) + self._interfaces_met_by(target)
+        if owner := self._owner(target):
+            above = self._resolver.lineage(owner)[1:] + self._interfaces_met_by(owner)
+            return self._namesakes(target, above)
+        return []
+
+    def implementers(self, target: Defined) -> list[Defined]:
+        if target.is_class:
+            return self._descendants(target)
+        owner = self._owner(target)
+        if owner is None:
+            return []
+        # Far fewer classes define the method than descend from a popular base.
+        return [
+            method
+            for method in self._definitions(target.symbol.name)
+            if (heir := self._owner(method))
+            and heir != owner
+            and (self._extends(heir, owner) or self._meets(heir, owner))
+        ]
+
+    def _owner(self, member: Defined) -> Defined | None:
+        if member.symbol.kind not in ("method", "variable"):
+            return None
+        return self._resolver.class_around(member.source, member.index)
+
+    def _namesakes(self, method: Defined, classes: list[Defined]) -> list[Defined]:
+        name = method.symbol.name
+        return [found for each in classes for found in self._resolver.own_members(each, name)]
+
+    def _definitions(self, name: str) -> Iterator[Defined]:
+        for source in self._project.sources(self._project.defining(name)):
+            for index, definition in enumerate(source.definitions):
+                if last_name(definition.name) == name:
+                    yield Defined.at(source, index)
+
+    def _extends(self, heir: Defined, ancestor: Defined) -> bool:
+        return any(
+            each in self._resolver.lineage(heir)[1:] for each in self._resolver.parts(ancestor)
+        )
+
+    def _descendants(self, target: Defined) -> list[Defined]:
+        found = [target]
+        if required := self._required(target):
+            owners = dict.fromkeys(map(self._owner, self._definitions(required[0])))
+            found += [
+                each for each in owners if each and each != target and self._meets(each, target)
+            ]
+        seen = set(found)
+        for parent in found:
+            for name in names_for(self._project, self._resolver, parent):
+                for heir in self._naming_as_base(name):
+                    if heir not in seen and parent in self._resolver.bases(heir):
+                        seen.add(heir)
+                        found.append(heir)
+        return found[1:]
+
+    def _naming_as_base(self, name: str) -> Iterator[Defined]:
+        for source in self._project.sources(self._project.mentioning(name)):
+            for index, definition in enumerate(source.definitions):
+                if definition.bases and name in map(last_name, definition.bases):
+                    yield Defined.at(source, index)
+
+    def _required(self, interface: Defined) -> list[str]:
+        """The methods that make a type implement the interface without saying so."""
+        is_structural = interface.source.language.has_structural_interfaces
+        if not is_structural or interface.symbol.kind != "interface":
+            return []
+        return [
+            last_name(definition.name)
+            for each in self._resolver.lineage(interface)
+            for definition in each.source.definitions
+            if definition.scope == each.index and definition.kind == "method"
+        ]
+
+    def _meets(self, owner: Defined, interface: Defined) -> bool:
+        required = self._required(interface)
+        is_type = (
+            owner.symbol.kind == "class" and owner.source.language is interface.source.language
+        )
+        return is_type and bool(required) and all(self._resolver.member(owner, n) for n in required)
+
+    def _interfaces_met_by(self, owner: Defined) -> list[Defined]:
+        if not owner.source.language.has_structural_interfaces:
+            return []
+        candidates = (
+            Defined.at(source, index)
+            for source in self._project.sources(self._project.mentioning(INTERFACE))
+            for index, definition in enumerate(source.definitions)
+            if definition.kind == "interface"
+        )
+        return [interface for interface in candidates if self._meets(owner, interface)]

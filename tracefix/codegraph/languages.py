@@ -1,0 +1,12 @@
+"""The languages that the graph reads."""
+
+from tracefix import syntax
+from tracefix.codegraph.facts import Language
+from tracefix.codegraph.python import PYTHON
+
+LANGUAGES = (PYTHON,)
+_BY_GRAMMAR = {grammar: language for language in LANGUAGES for grammar in language.grammars}
+
+
+def language_of(path: str) -> Language | None:
+    return _BY_GRAMMAR.get(syntax.grammar_of(path) or "")

@@ -1,0 +1,113 @@
+"""The files of a tree and of those linked to it, unpacked as questions reach them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from tracefix.codegraph import Symbol
+from tracefix.codegraph.facts import Binding, Facts, Language, split_repository
+from tracefix.codegraph.languages import language_of
+from tracefix.codegraph.records import Record
+from tracefix.git import Tree
+
+_KEPT_SOURCES = 1024
+_KEPT_NAMES = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    tree: Tree
+    records: Mapping[str, Record]
+
+
+class Source:
+    """One file's facts, arranged for look-up."""
+
+    def __init__(self, path: str, language: Language, facts: Facts) -> None:
+        self.path, self.language, self.facts = path, language, facts
+        self.definitions = facts.definitions
+        self.namespace = language.namespace(path, facts.package) if language.namespace else None
+        self.symbols: list[Symbol] = []
+        """One for each definition. A block has that of what holds it."""
+        self.by_qualified: dict[str, list[int]] = defaultdict(list)
+        self.bindings: dict[tuple[int, str], list[Binding]] = defaultdict(list)
+        for index, (scope, name, kind, first, last, *_) in enumerate(facts.definitions):
+            if kind == "block":
+                self.symbols.append(self.symbols[scope])
+                continue
+            qualified = self.qualify(scope, name)
+            self.symbols.append(Symbol(path, qualified, kind, first, last))
+            self.by_qualified[qualified].append(index)
+        for binding in facts.bindings:
+            self.bindings[binding.scope, binding.name].append(binding)
+
+    def qualify(self, scope: int, name: str) -> str:
+        outer = self.symbols[scope].qualified if scope else ""
+        return f"{outer}.{name}" if outer else name
+
+
+@lru_cache(_KEPT_SOURCES)
+def _unpack(path: str, record: Record) -> Source | None:
+    language = language_of(path)
+    return Source(path, language, record.facts()) if language else None
+
+
+class Project:
+    def __init__(self, snapshots: Mapping[str, Snapshot]) -> None:
+        """The keys are the prefixes of the paths: empty, or `NAME:`."""
+        self._trees = {prefix: snapshot.tree for prefix, snapshot in snapshots.items()}
+        self.records = {
+            prefix + path: record
+            for prefix, snapshot in snapshots.items()
+            for path, record in snapshot.records.items()
+        }
+        self._texts: dict[str, str | None] = {}
+        self.defining: Callable[[str], list[str]] = lru_cache(_KEPT_NAMES)(self._defining)
+
+    def source(self, path: str) -> Source | None:
+        record = self.records.get(path)
+        return _unpack(path, record) if record else None
+
+    def sources(self, paths: list[str]) -> list[Source]:
+        return [source for path in paths if (source := self.source(path))]
+
+    def _defining(self, name: str) -> list[str]:
+        line = f"\n{name}\n"
+        return sorted(path for path, record in self.records.items() if line in record.defined)
+
+    def mentioning(self, name: str) -> list[str]:
+        line = f"\n{name}\n"
+        return sorted(path for path, record in self.records.items() if line in record.mentioned)
+
+    def __contains__(self, path: str) -> bool:
+        prefix, rest = split_repository(path)
+        return prefix in self._trees and rest in self._trees[prefix].entries
+
+    def ending(self, tail: str) -> list[str]:
+        paths = self._by_filename.get(tail.rpartition("/")[2], ())
+        return [path for path in paths if path == tail or path.endswith((f"/{tail}", f":{tail}"))]
+
+    def inside(self, folder: str) -> list[str]:
+        return self._by_folder.get(folder, [])
+
+    def text(self, path: str) -> str | None:
+        if path not in self._texts:
+            prefix, rest = split_repository(path)
+            self._texts[path] = self._trees[prefix].text(rest) if path in self else None
+        return self._texts[path]
+
+    @cached_property
+    def _by_filename(self) -> dict[str, list[str]]:
+        return self._grouped(lambda prefix, path: path.rpartition("/")[2])
+
+    @cached_property
+    def _by_folder(self) -> dict[str, list[str]]:
+        return self._grouped(lambda prefix, path: prefix + path.rpartition("/")[0])
+
+    def _grouped(self, key: Callable[[str, str], str]) -> dict[str, list[str]]:
+        groups = defaultdict(list)
+        for prefix, tree in self._trees.items():
+            for path in tree.entries:
+                groups[key(prefix, path)].append(prefix + path)
+        return groups

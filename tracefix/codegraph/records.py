@@ -1,0 +1,55 @@
+"""A file's facts, packed small, beside the names by which a question picks the files to unpack."""
+
+import json
+import zlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tracefix.codegraph.facts import Assignment, Binding, Definition, Facts, Use
+
+INTERFACE = "@interface"
+"""Mentioned by each file that defines one, since nothing need name a structural interface."""
+
+
+class Record(NamedTuple):
+    defined: str
+    """Names, with a line break on both sides of each."""
+    mentioned: str
+    """Likewise: what is called, read, extended, aliased or assigned."""
+    packed: bytes
+    """Empty for a file that was skipped."""
+
+    @classmethod
+    def of(cls, facts: Facts) -> "Record":
+        expressions = {use.expression for use in facts.uses}
+        expressions.update(binding.value for binding in facts.bindings)
+        expressions.update(assignment.attribute for assignment in facts.assignments)
+        for definition in facts.definitions:
+            expressions.update((definition.value, *definition.bases))
+            if definition.kind == "interface":
+                expressions.add(INTERFACE)
+        defined = _names(definition.name for definition in facts.definitions)
+        encoded = json.dumps(vars(facts), separators=(",", ":"), check_circular=False).encode()
+        return cls(defined, _names(expressions), zlib.compress(encoded, 1))
+
+    def facts(self) -> Facts:
+        fields = json.loads(zlib.decompress(self.packed))
+        return Facts(
+            [Definition(*row) for row in fields["definitions"]],
+            [Binding(*row) for row in fields["bindings"]],
+            [Use(*row) for row in fields["uses"]],
+            [Assignment(*row) for row in fields["assignments"]],
+            fields["imports"],
+            fields["package"],
+        )
+
+
+SKIPPED = Record("", "", b"")
+
+
+def last_name(dotted: str) -> str:
+    return dotted.rpartition(".")[2]
+
+
+def _names(dotted: Iterable[str]) -> str:
+    return "\n".join(("", *set(map(last_name, dotted)), ""))

@@ -1,0 +1,276 @@
+"""Works out what an expression stands for, in any language."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar, cast
+
+from tracefix.codegraph import facts
+from tracefix.codegraph.project import Project, Source
+from tracefix.codegraph.values import Defined, Instance, Many, Module, Outside, Value
+
+_DEEPEST = 60
+_MOST_VALUES = 8
+_T = TypeVar("_T")
+
+
+class Resolver:
+    """Remembers what it works out, so each question, and each thread, takes a new one."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._known: dict[Hashable, object] = {}
+        self._depth = 0
+
+    def _once(self, key: Hashable, work: Callable[[], Iterable[_T]]) -> list[_T]:
+        """Work that comes back to itself, or goes too deep, finds nothing there."""
+        if key not in self._known:
+            if self._depth >= _DEEPEST:
+                return []
+            self._known[key] = []
+            self._depth += 1
+            self._known[key] = list(dict.fromkeys(work()))
+            self._depth -= 1
+        return cast(list[_T], self._known[key])
+
+    def evaluate(self, source: Source, scope: int, line: int, expression: str) -> list[Value]:
+        """A variable or a property at the end is given as itself; `held` looks inside it."""
+
+        def work() -> list[Value]:
+            before, _, step = expression.rpartition(".")
+            if not before:
+                return self._start(source, scope, line, step)
+            values = self.held(self.evaluate(source, scope, line, before))
+            if step != facts.CALL:
+                return [found for value in values for found in self._step(value, step)]
+            receiver = before.rpartition(".")[0]
+            receivers = self.held(self.evaluate(source, scope, line, receiver)) if receiver else []
+            return [found for value in values for found in self._result(value, receivers)]
+
+        return self._once((source.path, scope, line, expression), work)
+
+    def held(self, values: Iterable[Value]) -> list[Value]:
+        found: list[Value] = []
+        for value in values:
+            if isinstance(value, Defined) and (
+                value.symbol.kind == "variable" or value.definition.is_property
+            ):
+                found += self._value_of(value)
+            else:
+                found.append(value)
+        return list(dict.fromkeys(found))[:_MOST_VALUES]
+
+    def _value_of(self, defined: Defined) -> list[Value]:
+        source, it = defined.source, defined.definition
+        is_variable = it.kind == "variable"
+        scope, line = (
+            (it.scope, it.first_line) if is_variable else (defined.index, it.last_line + 1)
+        )
+        return self._once(
+            ("value", defined), lambda: self.held(self.evaluate(source, scope, line, it.value))
+        )
+
+    def _start(self, source: Source, scope: int, line: int, name: str) -> list[Value]:
+        if name.startswith("#") and name[1:].isdigit():
+            return [Module(source.facts.imports[int(name[1:])], source)]
+        if name in (facts.THIS, facts.CLASS, facts.SUPER):
+            owner = self.class_around(source, scope)
+            if owner is None:
+                return []
+            return [owner if name == facts.CLASS else Instance(owner, name == facts.SUPER)]
+        if name == facts.UNKNOWN:
+            return []
+        return [Outside()] if name == facts.FOREIGN else self._look_up(source, scope, line, name)
+
+    def _step(self, value: Value, step: str) -> list[Value]:
+        if step == facts.MANY:
+            return [Many(value)]
+        if step == facts.ITEM:
+            return [value.item] if isinstance(value, Many) else []
+        match value:
+            case Module():
+                return self._export(value, step)
+            case Instance():
+                return self.member(value.of, step, value.is_super)
+            case Defined():
+                return self.member(value, step) if value.is_class else []
+        return [Outside()]
+
+    def _result(self, callee: Value, receivers: list[Value]) -> list[Value]:
+        if not isinstance(callee, Defined):
+            # What a dependency's function returns may well be one of ours.
+            return []
+        if callee.is_class:
+            return [Instance(callee)]
+        results = self._value_of(callee)
+        # A method that returns `self` or `cls()` gives the subclass that it was called on.
+        owner = self.class_around(callee.source, callee.index)
+        if owner and results == [Instance(owner)]:
+            classes = (each.of if isinstance(each, Instance) else each for each in receivers)
+            heirs = [c for c in classes if isinstance(c, Defined) and owner in self.lineage(c)]
+            if heirs and self._returns_own_type(callee):
+                return [Instance(heir) for heir in heirs]
+        return results
+
+    def _returns_own_type(self, method: Defined) -> bool:
+        start = method.definition.value.partition(".")[0]
+        bound = [each.value for each in method.source.bindings.get((method.index, start), ())]
+        return not {facts.THIS, facts.CLASS}.isdisjoint([start, *bound])
+
+    def _look_up(self, source: Source, scope: int, line: int, name: str) -> list[Value]:
+        here: int | None = line
+        while True:
+            around = Defined.at(source, scope)
+            kind = around.definition.kind
+            if kind not in ("class", "interface") or here is not None:
+                found = self._declared(source, scope, name, here)
+                if found is not None:
+                    return found
+            if source.language.has_implicit_this and kind in ("class", "interface"):
+                members = self.member(around, name)
+                if members and members != [Outside()]:
+                    return members
+            if scope == 0:
+                break
+            # A block runs where it stands; a function's body runs later.
+            scope, here = around.definition.scope, here if kind == "block" else None
+        shared = self._in_namespace(source, name)
+        if found := [*shared] or self._starred(source, name):
+            return found
+        # Where `this` is implicit, an unknown name may be a method of a subclass or a mixin.
+        return [] if source.language.has_implicit_this else [Outside()]
+
+    def _declared(
+        self, source: Source, scope: int, name: str, line: int | None = None
+    ) -> list[Value] | None:
+        """What one scope holds under the name, at a line or at any time. None if nothing."""
+        indexes = source.by_qualified.get(source.qualify(scope, name), ())
+        defined = [Defined.at(source, index) for index in indexes]
+        bindings = source.bindings.get((scope, name), [])
+        if line is not None:
+            defined = [
+                d for d in defined if d.symbol.kind != "variable" or d.symbol.last_line < line
+            ]
+            earlier = [binding for binding in bindings if binding.line < line]
+            if earlier:
+                bindings = [max(earlier, key=lambda binding: binding.line)]
+        if not defined and not bindings:
+            return None
+        found: list[Value] = [*defined]
+        for binding in bindings:
+            found += self.evaluate(source, scope, binding.line, binding.value)
+        return found
+
+    def _in_namespace(self, source: Source, qualified: str) -> list[Defined]:
+        peers = [source]
+        if source.namespace is not None:
+            paths = self._project.defining(qualified.rpartition(".")[2])
+            peers = [
+                peer
+                for peer in self._project.sources(paths)
+                if peer.language is source.language and peer.namespace == source.namespace
+            ]
+        return [Defined.at(p, index) for p in peers for index in p.by_qualified.get(qualified, ())]
+
+    def _starred(self, source: Source, name: str) -> list[Value]:
+        for star in reversed(source.bindings.get((0, "*"), ())):
+            for origin in self.evaluate(source, 0, star.line, star.value):
+                found = self._step(origin, name)
+                if found := [value for value in found if not self.is_outside(value)]:
+                    return found
+        return []
+
+    def _export(self, module: Module, name: str) -> list[Value]:
+        def work() -> list[Value]:
+            found: list[Value] = []
+            for source in self._project.sources(self._files(module)):
+                declared = self._declared(source, 0, name)
+                found += self._starred(source, name) if declared is None else declared
+            return found
+
+        found = self._once(("export", tuple(self._files(module)), name), work)
+        if found:
+            return found
+        if submodule := module.importer.language.submodule:
+            return [Module(submodule(module.specifier, name), module.importer)]
+        return [] if self._files(module) else [Outside()]
+
+    def _files(self, module: Module) -> list[str]:
+        specifier, path = module.specifier, module.importer.path
+        locate = module.importer.language.locate
+        return self._once(
+            ("files", specifier, path), lambda: locate(specifier, path, self._project)
+        )
+
+    def is_outside(self, value: Value) -> bool:
+        return isinstance(value, Outside) or (isinstance(value, Module) and not self._files(value))
+
+    def class_around(self, source: Source, scope: int) -> Defined | None:
+        while scope:
+            around = Defined.at(source, scope)
+            if around.definition.kind in ("class", "interface"):
+                return around
+            if "." in around.definition.name:
+                owners = self._in_namespace(source, around.symbol.qualified.rpartition(".")[0])
+                return next((owner for owner in owners if owner.is_class), None)
+            scope = around.definition.scope
+        return None
+
+    def member(self, owner: Defined, name: str, skip_own: bool = False) -> list[Value]:
+        def work() -> list[Value]:
+            lineage = self.lineage(owner)[skip_own:]
+            for each in lineage:
+                if declared := self.own_members(each, name):
+                    # `client = None` in the class says less than `self.client = Client()`.
+                    if self.held(declared) or declared[0].symbol.kind != "variable":
+                        return [*declared]
+                    return [*declared, *self._assigned(lineage, name)]
+            return self._assigned(lineage, name)
+
+        return self._once(("member", owner, name, skip_own), work)
+
+    def own_members(self, owner: Defined, name: str) -> list[Defined]:
+        return self._in_namespace(owner.source, f"{owner.symbol.qualified}.{name}")
+
+    def _assigned(self, lineage: list[Defined], name: str) -> list[Value]:
+        """What the nearest class that says so stores in the attribute."""
+        for owner in lineage:
+            found: list[Value] = []
+            for source in dict.fromkeys(part.source for part in self.parts(owner)):
+                for scope, line, receiver, attribute, value in source.facts.assignments:
+                    if attribute != name or "." in receiver:
+                        continue
+                    receivers = self.evaluate(source, scope, line, receiver)
+                    if any(r in (p, Instance(p)) for r in receivers for p in self.parts(owner)):
+                        found += self.held(self.evaluate(source, scope, line, value))
+            if found:
+                return found
+        return []
+
+    def parts(self, owner: Defined) -> list[Defined]:
+        """Every place where the class is opened."""
+        if owner.source.namespace is None:
+            return [owner]
+        return self._once(
+            ("parts", owner), lambda: self._in_namespace(owner.source, owner.symbol.qualified)
+        )
+
+    def bases(self, owner: Defined) -> list[Defined]:
+        def work() -> Iterable[Defined]:
+            for part in self.parts(owner):
+                it = part.definition
+                for base in it.bases:
+                    for value in self.held(
+                        self.evaluate(part.source, it.scope, it.first_line, base)
+                    ):
+                        if isinstance(value, Defined) and value.is_class and value != owner:
+                            yield value
+
+        return self._once(("bases", owner), work)
+
+    def lineage(self, owner: Defined) -> list[Defined]:
+        """The class, then its ancestors depth first, a shared one after all that extend it."""
+
+        def work() -> list[Defined]:
+            ancestors = [each for base in self.bases(owner) for each in self.lineage(base)]
+            return [owner, *reversed(dict.fromkeys(reversed(ancestors)))]
+
+        return self._once(("lineage", owner), work) or [owner]
