@@ -275,6 +275,19 @@ def test_with_no_frame_in_the_repository_the_message_must_match(gate):
     assert gate(patch(), elsewhere.replace("division by zero", "no carts")).level == "tested"
 
 
+def test_a_plugin_that_raises_in_the_exception_s_place_does_not_hide_it(gate_for):
+    conftest = """\
+import pytest
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call():
+    outcome = yield
+    if outcome.excinfo:
+        outcome.force_exception(UserWarning("something else"))
+"""
+    assert gate_for(FILES | {"conftest.py": conftest}, TRACE)(patch()).level == "proven"
+
+
 def test_widening_a_handler_is_not_rejected(gate_for):
     narrow = handled("try:", "except TypeError:\n    return 0")
     gate = gate_for(FILES | {"cart/prices.py": narrow}, TRACE)

@@ -93,12 +93,19 @@ class _Witness:
             is_wrapper = type(error).__name__ in _IMPORT_WRAPPERS
             report.tracefix_raised = chain((is_wrapper and error.__context__) or error)
 
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, None]:
+        """Innermost, because a plugin further out may raise a warning in the exception's place."""
+        if raised := (yield).excinfo:
+            item.tracefix_raised = chain(raised[1])  # type: ignore[attr-defined]
+
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: Any) -> Generator[None, Any, None]:
         report = (yield).get_result()
         report.tracefix_id = getattr(item, "tracefix_id", None)
+        from_the_test = vars(item).pop("tracefix_raised", None)
         if report.failed and call.excinfo:
-            report.tracefix_raised = chain(call.excinfo.value)
+            report.tracefix_raised = from_the_test or chain(call.excinfo.value)
 
 
 class _Watch:
