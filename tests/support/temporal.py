@@ -85,11 +85,12 @@ def deploy(temporal_address, model, shop):
     name = f"shop-{uuid.uuid4().hex[:8]}"
 
     @asynccontextmanager
-    async def start(repo=(), source=(), **tables):
+    async def start(repo=(), source=(), other_repos=(), **tables):
         config = Config.model_validate(
             {
                 "temporal": {"address": temporal_address, "task_queue": name},
-                "repos": {name: {"forge": "local", "url": str(shop)} | dict(repo)},
+                "repos": {name: {"forge": "local", "url": str(shop)} | dict(repo)}
+                | dict(other_repos),
                 "sources": {"app": APP_SOURCE | {"repo": name} | dict(source)},
                 **tables,
             }

@@ -1,10 +1,12 @@
 import json
 import threading
+import uuid
 
 import pytest
 from temporalio.client import WorkflowExecutionStatus
 
 from tests.support.command import TRACE
+from tests.support.repos import commit, git
 from tests.support.temporal import soon
 from tracefix_app.demo.scripted_model import Raw, call
 from workflows.error import ErrorWorkflow
@@ -136,3 +138,23 @@ async def test_a_terminated_attempt_is_noticed_and_a_slow_one_is_waited_for(depl
         assert "stopped in Temporal" in error.standing.reason
         assert deployment.last_attempt()["outcome"] == "cancelled"
         await deployment.temporal.get_workflow_handle(error.key.workflow_id).result()
+
+
+async def test_a_cause_one_repository_over_gets_its_fix_there(deploy, model, shop, tmp_path):
+    """The shop is the library here, and the error arrives for an app that calls it."""
+    commit(tmp_path / "site", {"site.py": "from shop.checkout import total\n"})
+    library, fixing = f"library-{uuid.uuid4().hex[:8]}", model.turns[-1]
+    pointing = call(
+        "submit_verdict", canFix=False, rootCause="`total` is at fault.", repository=library
+    )
+    model.turns = [lambda request: fixing if "traced this here" in str(request) else [pointing]]
+    site = {"url": str(tmp_path / "site"), "graph": {"links": [library], "fix_links": True}}
+    others = {library: {"forge": "local", "url": str(shop)}}
+
+    async with deploy(repo=site, other_repos=others, sandbox={"provider": "none"}) as deployment:
+        deployment.deliver()
+        assert library in (await deployment.error_in("unfixed")).standing.reason
+        assert (await deployment.error_in("pr_opened")).key.repository == library
+
+    assert f"## {library}:shop/checkout.py" in str(model.requests[1]), "the evidence reaches over"
+    assert git(shop, "branch", "--list", "tracefix/*")

@@ -39,4 +39,12 @@ def callers_of(graph: Graph, symbol: Symbol) -> list[Link]:
 
 
 def tests_of(graph: Graph, symbol: Symbol) -> Iterator[Link]:
-    return (link for link in upstream(graph, symbol) if looks_like_test(link.source.path))
+    return (link for link in upstream(graph, symbol) if is_test(link.source))
+
+
+def is_test(symbol: Symbol) -> bool:
+    """Not a fixture or a helper. Where tests are nameless callbacks, their file stands for them."""
+    if symbol.path.endswith((".py", ".go")):
+        is_named_so = symbol.name.lower().startswith("test") and symbol.kind != "class"
+        return is_named_so and looks_like_test(symbol.path)
+    return looks_like_test(symbol.path)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tracefix import syntax
 from tracefix.agents.workbench import Workbench
 from tracefix.codegraph import Graph, Link, Symbol, reach
+from tracefix.evidence import example
 from tracefix.evidence.excerpts import Excerpt
 from tracefix.evidence.stack import Stop
 from tracefix.models.event import ErrorEvent
@@ -129,44 +129,11 @@ class Leads:
 
 
 def nearby_test(stack: list[Stop], bench: Workbench, graph: Graph | None) -> Iterator[Excerpt]:
-    """One to copy the style of: a test that comes close to the crash, and its imports."""
-    found = _calling_test(stack, graph) if graph else None
-    found = found or _namesake_test(stack, bench, graph)
-    if found:
-        body = _opening(found.symbol, 30) if found.symbol else _around(found, 12)
-        note = f"{found}: a test near this code, for its style"
-        yield Excerpt(79, found.path, body | _around(found, 3) | set(range(1, 16)), note)
-
-
-def _calling_test(stack: list[Stop], graph: Graph) -> Stop | None:
-    for stop in stack[:FRAMES_FOLLOWED]:
-        for link in reach.tests_of(graph, stop.symbol) if stop.symbol else ():
-            if link.is_resolved and ":" not in link.source.path:
-                test = link.source if link.source.kind != "module" else None
-                return Stop(link.source.path, link.line, test)
-    return None
-
-
-def _namesake_test(stack: list[Stop], bench: Workbench, graph: Graph | None) -> Stop | None:
-    stems = [
-        re.split(r"[/.]", stop.path.lower())[-2].strip("_") for stop in stack if "." in stop.path
-    ]
-    tests = [p for p in bench.tree.entries if looks_like_test(p) and syntax.grammar_of(p)]
-    tests = [p for p in tests if not re.search(r"__init__|conftest", p)]
-    path = next((p for stem in stems for p in tests if stem in p.lower().rpartition("/")[2]), None)
-    path = path or next(iter(tests), None)
-    if path is None:
-        return None
-    symbols = (
-        [s for s in graph.symbols_in(path) if s.name.lower().startswith("test")] if graph else []
-    )
-    functions = [symbol for symbol in symbols if symbol.kind != "class"]
-    wanted = stack[0].symbol.name.lower().removeprefix("_") if stack and stack[0].symbol else ""
-    words = [word for word in wanted.split("_") if len(word) > 2]
-    best = max(
-        functions, key=lambda s: sum(w in s.name.lower().split("_") for w in words), default=None
-    )
-    return Stop(path, best.first_line if best else 20, best)
+    """One to copy the style of, and the imports of its file."""
+    if test := example.closest_test(stack, bench, graph):
+        body = _opening(test.symbol, 30) if test.symbol else _around(test, 12)
+        note = f"{test}: a test near this code, for its style"
+        yield Excerpt(79, test.path, body | _around(test, 3) | set(range(1, 16)), note)
 
 
 def _whole(symbol: Symbol) -> frozenset[int]:

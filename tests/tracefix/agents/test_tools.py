@@ -1,9 +1,7 @@
 import pytest
 
-from tracefix.agents.tools.registry import run_calls
+from tests.support.tools import tools_of
 from tracefix.agents.workbench import Workbench
-from tracefix.llm import ToolCall
-from tracefix.redact import Redactor
 
 FILES = {
     "app/cart.py": "def total(items):\n    return sum(items)\n",
@@ -16,14 +14,7 @@ FILES = {
 
 @pytest.fixture
 def use(make_tree):
-    bench = Workbench(make_tree(FILES), suite=None)
-
-    def run(name, **arguments):
-        call = ToolCall(type="tool_use", id="1", name=name, input=arguments)
-        (result,) = run_calls([call], bench, Redactor(["a-configured-secret"])).results
-        return f"refused: {result.text}" if result.is_error else result.text
-
-    return run
+    return tools_of(Workbench(make_tree(FILES)), ["a-configured-secret"])
 
 
 def test_a_file_reads_with_line_numbers_and_a_folder_as_a_list(use):

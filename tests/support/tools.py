@@ -1,0 +1,12 @@
+"""An agent's tools, called as a model would call them."""
+
+from tracefix.agents.tools.registry import answer
+from tracefix.redact import Redactor
+
+
+def tools_of(bench, secrets=()):
+    def use(name, **arguments):
+        text, is_error = answer(name, arguments, bench, Redactor(secrets))
+        return f"refused: {text}" if is_error else text
+
+    return use
