@@ -5,7 +5,7 @@ from itertools import islice
 from posixpath import splitext
 
 from tracefix.codegraph import Link, Symbol
-from tracefix.codegraph.facts import Use, split_repository
+from tracefix.codegraph.facts import CLASS, SUPER, Use, split_repository
 from tracefix.codegraph.hierarchy import Hierarchy, names_for
 from tracefix.codegraph.project import Project, Source
 from tracefix.codegraph.records import last_name
@@ -62,6 +62,12 @@ class TreeGraph:
         for built in self._classes_built_by(resolver, target):
             names += names_for(self._project, resolver, built)
             wanted.add(built)
+        if any(each.is_class for each in wanted):
+            names += [
+                CLASS,
+                SUPER,
+                *(b.name for b in target.source.facts.bindings if b.value == CLASS),
+            ]
         resolved, possible = [], []
         for source, use in self._uses_of(set(names)):
             if not use.is_call and not target.definition.is_property:

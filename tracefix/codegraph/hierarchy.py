@@ -18,7 +18,8 @@ def names_for(project: Project, resolver: Resolver, target: Defined) -> list[str
                 for it in source.definitions
                 if it.kind == "variable"
             )
-            for scope, line, alias, value in (*source.facts.bindings, *variables):
+            stored = ((a.scope, a.line, a.attribute, a.value) for a in source.facts.assignments)
+            for scope, line, alias, value in (*source.facts.bindings, *variables, *stored):
                 if value.endswith(name) and last_name(value) == name and alias not in names:
                     values = resolver.evaluate(source, scope, line, value)
                     if target in values or target in resolver.held(values):

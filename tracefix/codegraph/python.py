@@ -100,7 +100,8 @@ class _Reader:
         decorators = []
         if (parent := node.parent) and parent.type == "decorated_definition":
             first = parent.start_point[0] + 1
-            decorators = [text(each.named_child(0)) for each in parent.named_children[:-1]]
+            above = (each for each in parent.children if each.type == "decorator")
+            decorators = [text(each.child(1)) for each in above]
         if node.type == "class_definition":
             listed = node.child_by_field_name("superclasses")
             bases = [
@@ -205,7 +206,7 @@ class _Reader:
                 self.facts.definitions[scope] = function._replace(value=value)
 
     def _decorator(self, node: Node) -> None:
-        applied = node.named_child(0)
+        applied = node.child(1)
         if applied and applied.type != "call":
             self.not_read.add(applied.id)
             line = applied.end_point[0] + 1

@@ -8,6 +8,9 @@ from tracefix.codegraph.facts import CALL, FOREIGN, ITEM, MANY, SUPER, THIS, UNK
 from tracefix.syntax import text
 
 _DOTTED = re.compile(r"[^\W\d][\w.]*")
+_PLAIN = re.compile(rb"[\w.]+")
+_LONGEST_PLAIN = 120
+_BUILT_IN = {"str", "bytes", "int", "float", "bool", "dict", "list", "set", "tuple"}
 _LITERALS = {
     *("string", "concatenated_string", "integer", "float", "true", "false", "tuple"),
     *("list", "set", "dictionary", "list_comprehension", "dictionary_comprehension"),
@@ -34,6 +37,10 @@ def expression(node: Node | None) -> str:
                 return SUPER + tail.removeprefix(f".{CALL}")
             return name + tail
         if kind == "attribute":
+            # Most are only names and dots, and their text is quicker to take than their nodes.
+            is_short = node.end_byte - node.start_byte < _LONGEST_PLAIN
+            if is_short and (plain := _PLAIN.fullmatch(node.text or b"")):
+                return plain[0].decode() + tail
             tail = f".{text(node.child_by_field_name('attribute'))}{tail}"
         elif kind == "call":
             tail = f".{CALL}{tail}"
@@ -73,4 +80,6 @@ def _value_of(annotation: str) -> str:
     name = annotation.rpartition(".")[2]
     if name in ("Any", "object", "None", "Callable") or not _DOTTED.fullmatch(annotation):
         return UNKNOWN
+    if annotation in _BUILT_IN:
+        return FOREIGN
     return THIS if name == "Self" else f"{annotation}.{CALL}"

@@ -1,7 +1,6 @@
 """Finds the file that a Python import names, without knowing `sys.path`."""
 
 import sys
-from os.path import commonprefix
 
 from tracefix.codegraph.facts import Files, split_repository
 
@@ -40,5 +39,5 @@ def _may_be_on_path(root: str, files: Files) -> bool:
 def _distance(root: str, importer: str) -> tuple[bool, bool, int, int]:
     """Nearest is a folder above the importer, then one elsewhere in its repository."""
     is_elsewhere = split_repository(root)[0] != split_repository(importer)[0]
-    shared = commonprefix([root, importer]).count("/")
+    shared = sum(importer.startswith(root[: end + 1]) for end, c in enumerate(root) if c == "/")
     return is_elsewhere, not importer.startswith(root), -shared, root.count("/")

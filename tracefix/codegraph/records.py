@@ -23,7 +23,8 @@ class Record(NamedTuple):
     def of(cls, facts: Facts) -> "Record":
         expressions = {use.expression for use in facts.uses}
         expressions.update(binding.value for binding in facts.bindings)
-        expressions.update(assignment.attribute for assignment in facts.assignments)
+        for assignment in facts.assignments:
+            expressions.update((assignment.attribute, assignment.value))
         for definition in facts.definitions:
             expressions.update((definition.value, *definition.bases))
             if definition.kind == "interface":
@@ -52,4 +53,4 @@ def last_name(dotted: str) -> str:
 
 
 def _names(dotted: Iterable[str]) -> str:
-    return "\n".join(("", *set(map(last_name, dotted)), ""))
+    return "\n".join(("", *{each.rpartition(".")[2] for each in dotted}, ""))

@@ -38,10 +38,14 @@ class Resolver:
             before, _, step = expression.rpartition(".")
             if not before:
                 return self._start(source, scope, line, step)
-            values = self.held(self.evaluate(source, scope, line, before))
+            named = self.evaluate(source, scope, line, before)
+            values = self.held(named)
             if step != facts.CALL:
                 return [found for value in values for found in self._step(value, step)]
-            receiver = before.rpartition(".")[0]
+            receiver, _, callee = before.rpartition(".")
+            # By its capital, a dependency's class; its functions may return one of ours.
+            if callee[:1].isupper() and named and all(map(self.is_outside, named)):
+                return [Outside()]
             receivers = self.held(self.evaluate(source, scope, line, receiver)) if receiver else []
             return [found for value in values for found in self._result(value, receivers)]
 
@@ -92,11 +96,12 @@ class Resolver:
                 return self.member(value.of, step, value.is_super)
             case Defined():
                 return self.member(value, step) if value.is_class else []
-        return [Outside()]
+            case Outside(is_member=True):
+                return []
+        return [Outside(is_member=True)]
 
     def _result(self, callee: Value, receivers: list[Value]) -> list[Value]:
         if not isinstance(callee, Defined):
-            # What a dependency's function returns may well be one of ours.
             return []
         if callee.is_class:
             return [Instance(callee)]
@@ -124,16 +129,14 @@ class Resolver:
                 found = self._declared(source, scope, name, here)
                 if found is not None:
                     return found
-            if source.language.has_implicit_this and kind in ("class", "interface"):
-                members = self.member(around, name)
-                if members and members != [Outside()]:
-                    return members
+            is_implicit = source.language.has_implicit_this and kind in ("class", "interface")
+            if is_implicit and (members := self.member(around, name)):
+                return members
             if scope == 0:
                 break
             # A block runs where it stands; a function's body runs later.
             scope, here = around.definition.scope, here if kind == "block" else None
-        shared = self._in_namespace(source, name)
-        if found := [*shared] or self._starred(source, name):
+        if found := [*self._in_namespace(source, name)] or self._starred(source, name):
             return found
         # Where `this` is implicit, an unknown name may be a method of a subclass or a mixin.
         return [] if source.language.has_implicit_this else [Outside()]
@@ -146,9 +149,9 @@ class Resolver:
         defined = [Defined.at(source, index) for index in indexes]
         bindings = source.bindings.get((scope, name), [])
         if line is not None:
-            defined = [
-                d for d in defined if d.symbol.kind != "variable" or d.symbol.last_line < line
-            ]
+            variables = [each for each in defined if each.symbol.kind == "variable"]
+            defined = [each for each in defined if each.symbol.kind != "variable"]
+            defined += [each for each in variables if each.symbol.last_line < line][-1:]
             earlier = [binding for binding in bindings if binding.line < line]
             if earlier:
                 bindings = [max(earlier, key=lambda binding: binding.line)]

@@ -47,5 +47,8 @@ class Many:
 class Outside:
     """Defined beyond the repositories: in the language itself, or in a dependency."""
 
+    is_member: bool = False
+    """An attribute of such a thing may hold one of ours: `request.user`."""
+
 
 Value = Defined | Instance | Module | Many | Outside
