@@ -32,6 +32,8 @@ THIS, CLASS, SUPER = "@this", "@class", "@super"
 UNKNOWN = "@unknown"
 FOREIGN = "@foreign"
 """Certainly not of the repository's making: a string literal, say."""
+RETURN = "@return"
+"""A name to bind at each `return`. It counts where a function's `value` is UNKNOWN."""
 CALL, ITEM, MANY = "()", "[]", "*"
 """The result of calling it; one of its elements; a collection of them."""
 
@@ -52,6 +54,8 @@ class Definition(NamedTuple):
     is_property: bool = False
     arity: int | None = None
     """Only where it tells overloads apart."""
+    is_static: bool = False
+    """Only where a class and its instances may each have a method of one name."""
 
 
 class Binding(NamedTuple):
@@ -143,3 +147,5 @@ class Language:
     """Names of the methods that constructing a class runs. One named as its class is, too."""
     has_implicit_this: bool = False
     has_structural_interfaces: bool = False
+    imports_namespaces: bool = False
+    """A specifier is a namespace's key, wherever its files are."""

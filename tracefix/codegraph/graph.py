@@ -161,8 +161,21 @@ def _targets(resolver: Resolver, source: Source, use: Use) -> list[Defined] | No
     for value in values:
         if isinstance(value, Instance) and value.is_super:
             reached += resolver.bases(value.of)[:1]
-    fitting = [each for each in reached if each.definition.arity in (None, use.arity)]
-    return list(dict.fromkeys(fitting or reached))
+    if use.arity is not None and reached:
+        return _overload(resolver, reached[0], use.arity)
+    return list(dict.fromkeys(reached))
+
+
+def _overload(resolver: Resolver, member: Defined, arity: int) -> list[Defined] | None:
+    """The nearest namesake that takes so many arguments. None if only their types could tell."""
+    owner = resolver.class_around(member.source, member.definition.scope)
+    for each in resolver.lineage(owner) if owner else ():
+        methods = resolver.own_members(each, member.symbol.name)
+        methods = [method for method in methods if method.symbol.kind == "method"]
+        exact = [method for method in methods if method.definition.arity == arity]
+        if fitting := exact or [method for method in methods if method.definition.arity is None]:
+            return fitting if len(fitting) == 1 else None
+    return None
 
 
 def _may_mean(source: Source, use: Use, target: Defined) -> bool:
@@ -173,6 +186,8 @@ def _may_mean(source: Source, use: Use, target: Defined) -> bool:
         return False
     if not use.is_call:
         return target.definition.is_property
+    if use.arity is not None and target.definition.arity not in (None, use.arity):
+        return False
     # A bare name that is bound to something unknown is a local, which shadows its namesakes.
     if "." not in use.expression:
         return source.language.has_implicit_this and target.symbol.kind == "method"

@@ -12,6 +12,7 @@ from tracefix.codegraph.facts import (
     CLASS,
     FOREIGN,
     ITEM,
+    RETURN,
     THIS,
     UNKNOWN,
     Assignment,
@@ -197,13 +198,10 @@ class _Reader:
                 self.facts.bindings.append(Binding(scope, last + 1, text(node), value))
 
     def _return(self, node: Node) -> None:
-        """With no annotation, a function returns what its first telling `return` does."""
-        scope = self.scopes.around(node)
-        function = self.facts.definitions[scope]
-        if function.value == UNKNOWN and node.named_child_count:
-            value = expression(node.named_child(0))
-            if value != FOREIGN:
-                self.facts.definitions[scope] = function._replace(value=value)
+        value = expression(node.child(1)) if node.child_count > 1 else UNKNOWN
+        if value not in (UNKNOWN, FOREIGN):
+            line = node.start_point[0] + 1
+            self.facts.bindings.append(Binding(self.scopes.around(node), line, RETURN, value))
 
     def _decorator(self, node: Node) -> None:
         applied = node.child(1)

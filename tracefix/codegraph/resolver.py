@@ -63,14 +63,11 @@ class Resolver:
         return list(dict.fromkeys(found))[:_MOST_VALUES]
 
     def _value_of(self, defined: Defined) -> list[Value]:
-        source, it = defined.source, defined.definition
-        is_variable = it.kind == "variable"
-        scope, line = (
-            (it.scope, it.first_line) if is_variable else (defined.index, it.last_line + 1)
-        )
-        return self._once(
-            ("value", defined), lambda: self.held(self.evaluate(source, scope, line, it.value))
-        )
+        def work() -> list[Value]:
+            places = _value_expressions(defined)
+            return self.held(v for place in places for v in self.evaluate(defined.source, *place))
+
+        return self._once(("value", defined), work)
 
     def _start(self, source: Source, scope: int, line: int, name: str) -> list[Value]:
         if name.startswith("#") and name[1:].isdigit():
@@ -93,9 +90,11 @@ class Resolver:
             case Module():
                 return self._export(value, step)
             case Instance():
-                return self.member(value.of, step, value.is_super)
+                return _preferring(self.member(value.of, step, value.is_super), is_static=False)
+            case Defined() if value.is_class:
+                return _preferring(self.member(value, step), is_static=True)
             case Defined():
-                return self.member(value, step) if value.is_class else []
+                return [each for each in self.own_members(value, step) if _is_method(each)]
             case Outside(is_member=True):
                 return []
         return [Outside(is_member=True)]
@@ -111,14 +110,9 @@ class Resolver:
         if owner and results == [Instance(owner)]:
             classes = (each.of if isinstance(each, Instance) else each for each in receivers)
             heirs = [c for c in classes if isinstance(c, Defined) and owner in self.lineage(c)]
-            if heirs and self._returns_own_type(callee):
+            if heirs and _returns_own_type(callee):
                 return [Instance(heir) for heir in heirs]
         return results
-
-    def _returns_own_type(self, method: Defined) -> bool:
-        start = method.definition.value.partition(".")[0]
-        bound = [each.value for each in method.source.bindings.get((method.index, start), ())]
-        return not {facts.THIS, facts.CLASS}.isdisjoint([start, *bound])
 
     def _look_up(self, source: Source, scope: int, line: int, name: str) -> list[Value]:
         here: int | None = line
@@ -126,7 +120,7 @@ class Resolver:
             around = Defined.at(source, scope)
             kind = around.definition.kind
             if kind not in ("class", "interface") or here is not None:
-                found = self._declared(source, scope, name, here)
+                found = self._declared(source, scope, name, here, kind in ("class", "interface"))
                 if found is not None:
                     return found
             is_implicit = source.language.has_implicit_this and kind in ("class", "interface")
@@ -136,19 +130,26 @@ class Resolver:
                 break
             # A block runs where it stands; a function's body runs later.
             scope, here = around.definition.scope, here if kind == "block" else None
-        if found := [*self._in_namespace(source, name)] or self._starred(source, name):
+        shared: list[Value] = [d for d in self._in_namespace(source, name) if not _is_method(d)]
+        starred = self._starred(source, name) if len(shared) != 1 else []
+        if found := [each for each in starred if each in shared] or shared or starred:
             return found
         # Where `this` is implicit, an unknown name may be a method of a subclass or a mixin.
         return [] if source.language.has_implicit_this else [Outside()]
 
     def _declared(
-        self, source: Source, scope: int, name: str, line: int | None = None
+        self, source: Source, scope: int, name: str, line: int | None = None, methods: bool = True
     ) -> list[Value] | None:
         """What one scope holds under the name, at a line or at any time. None if nothing."""
         indexes = source.by_qualified.get(source.qualify(scope, name), ())
         defined = [Defined.at(source, index) for index in indexes]
+        defined = [
+            d for d in defined if d.definition.scope == scope and (methods or not _is_method(d))
+        ]
         bindings = source.bindings.get((scope, name), [])
         if line is not None:
+            # In `store := store.Open()`, the second is not the first.
+            bindings = [b for b in bindings if (b.line, b.value.partition(".")[0]) != (line, name)]
             variables = [each for each in defined if each.symbol.kind == "variable"]
             defined = [each for each in defined if each.symbol.kind != "variable"]
             defined += [each for each in variables if each.symbol.last_line < line][-1:]
@@ -163,15 +164,19 @@ class Resolver:
         return found
 
     def _in_namespace(self, source: Source, qualified: str) -> list[Defined]:
-        peers = [source]
-        if source.namespace is not None:
-            paths = self._project.defining(qualified.rpartition(".")[2])
-            peers = [
-                peer
-                for peer in self._project.sources(paths)
-                if peer.language is source.language and peer.namespace == source.namespace
-            ]
-        return [Defined.at(p, index) for p in peers for index in p.by_qualified.get(qualified, ())]
+        if source.namespace is None:
+            return [Defined.at(source, index) for index in source.by_qualified.get(qualified, ())]
+        return self._members_of(source.language, source.namespace, qualified)
+
+    def _members_of(
+        self, language: facts.Language, namespace: str, qualified: str
+    ) -> list[Defined]:
+        return [
+            Defined.at(peer, index)
+            for peer in self._project.sources(self._project.defining(qualified.rpartition(".")[2]))
+            if peer.language is language and peer.namespace == namespace
+            for index in peer.by_qualified.get(qualified, ())
+        ]
 
     def _starred(self, source: Source, name: str) -> list[Value]:
         for star in reversed(source.bindings.get((0, "*"), ())):
@@ -190,9 +195,11 @@ class Resolver:
             return found
 
         found = self._once(("export", tuple(self._files(module)), name), work)
+        if (language := module.importer.language).imports_namespaces:
+            found = [*self._members_of(language, module.specifier, name)]
         if found:
             return found
-        if submodule := module.importer.language.submodule:
+        if submodule := language.submodule:
             return [Module(submodule(module.specifier, name), module.importer)]
         return [] if self._files(module) else [Outside()]
 
@@ -277,3 +284,30 @@ class Resolver:
             return [owner, *reversed(dict.fromkeys(reversed(ancestors)))]
 
         return self._once(("lineage", owner), work) or [owner]
+
+
+def _value_expressions(defined: Defined) -> list[tuple[int, int, str]]:
+    """What a variable holds or a function returns, each with its scope and line."""
+    it = defined.definition
+    if it.kind == "variable":
+        return [(it.scope, it.first_line, it.value)]
+    if it.value != facts.UNKNOWN:
+        return [(defined.index, it.last_line + 1, it.value)]
+    returns = defined.source.bindings.get((defined.index, facts.RETURN), ())
+    return [(each.scope, each.line, each.value) for each in returns]
+
+
+def _returns_own_type(method: Defined) -> bool:
+    starts = {value.partition(".")[0] for *_, value in _value_expressions(method)}
+    bindings = method.source.bindings
+    bound = {each.value for start in starts for each in bindings.get((method.index, start), ())}
+    return not {facts.THIS, facts.CLASS}.isdisjoint(starts | bound)
+
+
+def _is_method(value: Value) -> bool:
+    return isinstance(value, Defined) and value.symbol.kind == "method"
+
+
+def _preferring(members: list[Value], is_static: bool) -> list[Value]:
+    others = {m for m in members if isinstance(m, Defined) and m.definition.is_static != is_static}
+    return [each for each in members if each not in others or not _is_method(each)] or members

@@ -137,3 +137,28 @@ def test_the_later_of_two_definitions_replaces_the_earlier(make_tree):
     graph = graph_of(make_tree({"a.py": "x = A\nclass A: ...\nclass B: ...\nx = B\nx()\n"}))
     links = graph.callees(graph.at("a.py", 5))
     assert [(link.target.name, link.target.first_line) for link in links] == [("x", 4), ("B", 3)]
+
+
+def test_a_factory_gives_each_class_that_it_returns(reached):
+    code = """
+        from shop.cart import Cart, Other
+        def make(kind):
+            if kind:
+                return Other()
+            return Cart()
+        def run(): make(1).total()
+    """
+    assert reached(code)[1:] == ["shop/cart.py:Other.total", "shop/cart.py:Cart.total"]
+
+
+def test_a_method_that_returns_self_keeps_the_subclass(reached):
+    code = """
+        from shop.cart import Cart
+        class Gift(Cart):
+            def total(self): ...
+        @first
+        # why
+        @second
+        def run(): Gift.empty().chained().total()
+    """
+    assert reached(code)[-1] == "main.py:Gift.total"
