@@ -69,11 +69,7 @@ class OutsideGraph:
         return _fitted("\n".join(texts) or "(The answer is empty.)"), bool(result.is_error)
 
     def _ask(self, question: Callable[[Client], Awaitable[T]]) -> T:
-        exchange = _Exchange(self.config)
-        try:
-            return asyncio.run(_in_short_waits(exchange.run(question)))
-        except Exception as error:
-            raise exchange.explain(error) from None
+        return asyncio.run(_in_short_waits(_Exchange(self.config).run(question)))
 
 
 class _Exchange:
@@ -95,11 +91,14 @@ class _Exchange:
             str(self._config.url), http_client=http, max_sse_event_size=None
         )
         client = Client(transport, cache=None, validate_tool_results=False)
-        async with asyncio.timeout(self._config.seconds), http, client:
-            self._is_connected = True
-            return await question(client)
+        try:
+            async with asyncio.timeout(self._config.seconds), http, client:
+                self._is_connected = True
+                return await question(client)
+        except Exception as error:
+            raise self._explain(error) from None
 
-    def explain(self, error: BaseException) -> Exception:
+    def _explain(self, error: BaseException) -> Exception:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if self._fault:
