@@ -1,6 +1,7 @@
 """What an agent sees: a pinned commit under its pending edits, and the linked repositories."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from posixpath import basename
 from typing import TYPE_CHECKING, NamedTuple
@@ -118,6 +119,12 @@ class Workbench:
     def lines(self, path: str) -> list[str]:
         """Split as git and the graph count them, which is not at form feeds."""
         return [line.removesuffix("\r") for line in self.text(path).removesuffix("\n").split("\n")]
+
+    def readable_lines(self, path: str) -> list[str]:
+        """None for a binary file or a link."""
+        with suppress(Refusal):
+            return self.lines(path)
+        return []
 
 
 def _text_of(place: Place) -> str:

@@ -16,10 +16,8 @@ _FIRST_TEST_IS_AROUND_LINE = 20
 
 def closest_test(stack: list[Stop], bench: Workbench, graph: Graph | None) -> Stop | None:
     """The one named most like the crashing function; among equals, one that really calls it."""
-    candidates = [
-        *(_calling(stack, graph) if graph else ()),
-        *_in_namesake_file(stack, bench, graph),
-    ]
+    calling = _calling(stack, graph) if graph else ()
+    candidates = [*calling, *_in_namesake_file(stack, bench, graph)]
     wanted = _words(stack[0]) if stack else set()
     return max(candidates, key=lambda test: len(wanted & _words(test)), default=None)
 
@@ -52,7 +50,7 @@ def _in_namesake_file(stack: list[Stop], bench: Workbench, graph: Graph | None) 
 
 
 def _words(stop: Stop) -> set[str]:
-    """`DateTime._bind` has date, time, datetime and bind."""
-    name = stop.symbol.qualified if stop.symbol else ""
+    """`DateTime._bind` in fields.py has fields, date, time, datetime and bind."""
+    name = f"{PurePosixPath(stop.path).stem} {stop.symbol.qualified if stop.symbol else ''}"
     parts = re.findall(r"[A-Z]?[a-z]{3,}", name) + re.findall(r"[A-Za-z]{3,}", name)
     return {part.lower() for part in parts}

@@ -54,7 +54,8 @@ def lay_out(excerpts: Iterable[Excerpt], read: Callable[[str], list[str]], room:
 def _rows(source: list[str], numbers: list[int]) -> Iterator[str]:
     for before, number in zip([0, *numbers], numbers, strict=False):
         if before and number > before + 1:
-            yield "..."
+            is_blank = number == before + 2 and not source[before].strip()
+            yield _row(source, before + 1) if is_blank else "..."
         yield _row(source, number)
 
 

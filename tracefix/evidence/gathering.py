@@ -1,7 +1,6 @@
 """Puts what the agent would look up first into its first message."""
 
 from tracefix.agents.workbench import Workbench
-from tracefix.edits import Refusal
 from tracefix.evidence import describe_error, leads
 from tracefix.evidence.excerpts import Excerpt, lay_out
 from tracefix.evidence.stack import Stop, stops, with_linked_frames
@@ -32,15 +31,8 @@ def gather(event: ErrorEvent, bench: Workbench, released: str | None = None) -> 
     closing = _past(bench.history, stack, released) if bench.history else []
     room = CHARACTERS - len("\n\n".join([*opening, CODE_HEADING, *closing]))
     worthy = (excerpt for excerpt in found if excerpt.rank >= LEAST_RANK)
-    code = lay_out(worthy, lambda path: _lines(bench, path), room)
+    code = lay_out(worthy, bench.readable_lines, room)
     return "\n\n".join([*opening, *([CODE_HEADING, *code] if code else []), *closing])
-
-
-def _lines(bench: Workbench, path: str) -> list[str]:
-    try:
-        return bench.lines(path)
-    except Refusal:
-        return []
 
 
 def _past(history: History, stack: list[Stop], released: str | None) -> list[str]:

@@ -31,8 +31,7 @@ def on_the_stack(stack: list[Stop], what: str, top_rank: float) -> Iterator[Exce
 
 def imports(stack: list[Stop], bench: Workbench) -> Iterator[Excerpt]:
     for stop in stack[:1]:
-        lines = [n for n, text in enumerate(bench.lines(stop.path)[:120], 1) if _IMPORT.match(text)]
-        yield Excerpt(58, stop.path, frozenset(lines[:40]))
+        yield Excerpt(58, stop.path, _import_lines(bench.lines(stop.path), 40))
 
 
 @dataclass(frozen=True)
@@ -132,8 +131,18 @@ def nearby_test(stack: list[Stop], bench: Workbench, graph: Graph | None) -> Ite
     """One to copy the style of, and the imports of its file."""
     if test := example.closest_test(stack, bench, graph):
         body = _opening(test.symbol, 30) if test.symbol else _around(test, 12)
+        header = _import_lines(bench.readable_lines(test.path), 25)
         note = f"{test}: a test near this code, for its style"
-        yield Excerpt(79, test.path, body | _around(test, 3) | set(range(1, 16)), note)
+        yield Excerpt(79, test.path, body | _around(test, 3) | header, note)
+
+
+def _import_lines(source: list[str], most: int) -> frozenset[int]:
+    numbers, unclosed = [], 0
+    for number, text in enumerate(source[:150], start=1):
+        if unclosed > 0 or _IMPORT.match(text):
+            numbers.append(number)
+            unclosed += sum(map(text.count, "({")) - sum(map(text.count, ")}"))
+    return frozenset(numbers[:most])
 
 
 def _whole(symbol: Symbol) -> frozenset[int]:

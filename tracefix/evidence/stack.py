@@ -1,12 +1,10 @@
 """Finds an event's frames in today's code, which may have moved on since the release."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from tracefix.agents.workbench import Workbench
 from tracefix.codegraph import Graph, Symbol
-from tracefix.edits import Refusal
 from tracefix.intake.fingerprint import function_name
 from tracefix.intake.mapping import map_frames
 from tracefix.models.event import ErrorEvent, Frame
@@ -46,13 +44,10 @@ def stops(frames: Sequence[Frame], bench: Workbench, graph: Graph | None) -> lis
 
 def _stops(frames: Sequence[Frame], bench: Workbench, graph: Graph | None) -> Iterator[Stop]:
     for frame in reversed(frames):
-        if path := frame.repo_path:
-            with suppress(Refusal):  # binary, or a link
-                line = _line_today(
-                    frame, bench.lines(path), graph.symbols_in(path) if graph else []
-                )
-                around = graph.at(path, line) if graph else None
-                yield Stop(path, line, around if around and around.kind != "module" else None)
+        if (path := frame.repo_path) and (source := bench.readable_lines(path)):
+            line = _line_today(frame, source, graph.symbols_in(path) if graph else [])
+            around = graph.at(path, line) if graph else None
+            yield Stop(path, line, around if around and around.kind != "module" else None)
 
 
 def _line_today(frame: Frame, source: list[str], symbols: list[Symbol]) -> int:

@@ -100,6 +100,7 @@ def test_locate_reaches_linked_repositories_and_other_languages(use):
     assert use("locate", kind="symbol", query="gift").startswith("class GiftCart")
     assert use("read_file", path="tax:tax/rates.py").endswith("return 21")
     assert "read-only" in use("write_file", path="tax:tax/rates.py", content="")
+    assert "Mentions:\nshop/schema.sql:1" in use("find_node", selectors=[{"symbol": "carts"}])
     assert "empty" in use("locate", query=" ")
     assert "use `source`" in use("find_node", selectors=[{"path": "shop/schema.sql", "line": 1}])
 

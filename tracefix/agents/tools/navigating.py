@@ -48,7 +48,12 @@ class Selector(Arguments):
                 f"{len(named)} symbols are named {name}; add a `path`, and a `line` if need be:"
             )
         else:
-            advice = "Similar:" if rows else "Try `locate`, or `source` with `dependency`."
+            # It may be in a file that the graph cannot read. Saying where saves a turn.
+            mentions = [] if rows else _mentions(bench, name.rpartition(".")[2] or name, "-w")[:10]
+            advice = (
+                "Similar:" if rows else "Mentions:" if mentions else "A dependency may have it."
+            )
+            rows += mentions
             opening = f"No symbol here is named {name}. {advice}"
         raise Refusal("\n".join([opening, *rows]))
 
