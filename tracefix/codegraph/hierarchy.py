@@ -78,7 +78,9 @@ class Hierarchy:
     def _descendants(self, target: Defined) -> list[Defined]:
         found = [target]
         if required := self._required(target):
-            owners = dict.fromkeys(map(self._owner, self._definitions(required[0])))
+            # Any one of the methods may come from an embedded type.
+            methods = (method for name in required for method in self._definitions(name))
+            owners = dict.fromkeys(map(self._owner, methods))
             found += [
                 each for each in owners if each and each != target and self._meets(each, target)
             ]

@@ -1,0 +1,112 @@
+"""One pass over a file's nodes in the order of the source, for a language's reader to build on."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, Literal
+
+from tree_sitter import Node, Query, QueryCursor
+
+from tracefix import syntax
+from tracefix.codegraph import Kind
+from tracefix.codegraph.facts import UNKNOWN, Assignment, Binding, Definition, Facts, Use
+from tracefix.codegraph.scopes import Scopes
+
+LONGEST_CHAIN = 24
+"""Steps in an expression or a type. What lies before them is unknown."""
+DEEPEST_SCOPE = 64
+"""How far out a local is looked for."""
+
+
+def field(node: Node | None, name: str) -> Node | None:
+    return node.child_by_field_name(name) if node else None
+
+
+def field_text(node: Node | None, name: str) -> str:
+    return syntax.text(field(node, name))
+
+
+def parts(node: Node | None) -> list[Node]:
+    return [child for child in node.named_children if not child.is_extra] if node else []
+
+
+def first(node: Node | None) -> Node | None:
+    return next(iter(parts(node)), None)
+
+
+@cache
+def _query(grammar: str, node_types: tuple[str, ...]) -> Query:
+    language = syntax.language(grammar)
+    known = (f"({each})" for each in node_types if language.id_for_node_kind(each, True))
+    return Query(language, f"[{' '.join(known)}] @node")
+
+
+class Reader:
+    def __init__(self, root: Node, grammar: str) -> None:
+        self.facts = Facts.of_module(root)
+        self.definitions = self.facts.definitions
+        self.scope = 0
+        """Around the node being read, until `open` enters the node's own."""
+        self._root, self._grammar = root, grammar
+        self._scopes = Scopes()
+        self._locals: dict[int, set[str]] = defaultdict(set)
+
+    def visit(self, readers: Mapping[str, Callable[[Node], object]]) -> Facts:
+        """The keys are node types, parted by spaces. A node is read before what it holds."""
+        by_type = {each: read for types, read in readers.items() for each in types.split()}
+        found = QueryCursor(_query(self._grammar, tuple(by_type))).captures(self._root)
+        for node in sorted(found.get("node", ()), key=lambda n: (n.start_byte, -n.end_byte)):
+            self.scope = self._scopes.around(node)
+            by_type[node.type](node)
+        return self.facts
+
+    def define(self, node: Node, name: str, kind: Kind | Literal["block"], **details: Any) -> int:
+        lines = node.start_point[0] + 1, node.end_point[0] + 1
+        self.definitions.append(Definition(self.scope, name, kind, *lines, **details))
+        return len(self.definitions) - 1
+
+    def open(
+        self, node: Node, name: str = "", kind: Kind | Literal["block"] = "block", **details: Any
+    ) -> None:
+        self.scope = self.define(node, name, kind if name else "block", **details)
+        self._scopes.add(self.scope, node)
+
+    def amend(self, index: int, **details: Any) -> None:
+        self.definitions[index] = self.definitions[index]._replace(**details)
+
+    def bind(self, name: str, value: str = UNKNOWN, after: Node | None = None) -> None:
+        line = after.end_point[0] + 1 if after else 0
+        self.facts.bindings.append(Binding(self.scope, line, name, value))
+        self._locals[self.scope].add(name)
+
+    def use(self, node: Node, expression: str, **details: Any) -> None:
+        self.facts.uses.append(Use(self.scope, node.end_point[0] + 1, expression, **details))
+
+    def assign(self, node: Node, target: str, value: str = UNKNOWN) -> None:
+        receiver, _, attribute = target.rpartition(".")
+        line = node.start_point[0] + 1
+        self.facts.assignments.append(Assignment(self.scope, line, receiver, attribute, value))
+
+    def outermost(self, expression: str) -> str:
+        """The expression as the top of the file sees it, whatever shadows its first name here."""
+        name = expression.partition(".")[0]
+        if f"::{name}" not in self._locals[0]:
+            self._locals[0].add(f"::{name}")
+            self.facts.bindings.append(
+                Binding(0, self.definitions[0].last_line + 1, f"::{name}", name)
+            )
+        return f"::{expression}"
+
+    def enclosing(self) -> list[int]:
+        """The current scope, then those around it."""
+        scopes = [self.scope]
+        while scopes[-1] and len(scopes) < DEEPEST_SCOPE:
+            scopes.append(self.definitions[scopes[-1]].scope)
+        return scopes
+
+    def nearest(self, *kinds: Kind) -> int:
+        """The innermost scope of one of the kinds; else the module."""
+        return next((s for s in self.enclosing() if self.definitions[s].kind in kinds), 0)
+
+    def is_bound(self, name: str, scopes: list[int]) -> bool:
+        return any(name in self._locals[scope] for scope in scopes)
