@@ -35,8 +35,7 @@ class Codebase:
     def __init__(self, config: Repo, sandbox: SandboxConfig | None = None) -> None:
         self.config = config
         self._sandbox_config = (sandbox or SandboxConfig()).overridden_by(config.sandbox)
-        needs_no_clone = config.graph.url and self._sandbox_config.provider == "none"
-        if needs_no_clone and isinstance(config, HostedRepo):
+        if isinstance(config, HostedRepo) and config.needs_no_clone(self._sandbox_config):
             self.has_clone, self.forge = False, open_hosted(config, None)
         else:
             self.has_clone, self.forge = True, open_forge(config, self._mirror)

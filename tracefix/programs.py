@@ -1,10 +1,9 @@
 """Finds the outside programs that tracefix runs, and fetches the missing ones from conda-forge."""
 
-import asyncio
 import re
 import shutil
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +11,19 @@ from filelock import FileLock
 
 from tracefix import places
 from tracefix.errors import InputError
+
+# A process of its own that skips Python's shutdown, which rattler's threads sometimes crash.
+_INSTALL = """
+import asyncio, os, sys, rattler
+
+async def install(package, prefix):
+    machine = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], [package], virtual_packages=machine)
+    await rattler.install(records, prefix, show_progress=False)
+
+asyncio.run(install(*sys.argv[1:]))
+os._exit(0)
+"""
 
 
 @dataclass(frozen=True)
@@ -32,9 +44,7 @@ class Program:
         complete = prefix / ".complete"
         with FileLock(f"{prefix}.lock"):
             if not complete.exists():
-                # Its own thread, because the caller's may already run an event loop.
-                with ThreadPoolExecutor(1) as thread:
-                    thread.submit(asyncio.run, self._fetch(prefix)).result()
+                self._fetch(prefix)
                 complete.touch()
         return prefix / "bin" / self.command
 
@@ -43,19 +53,15 @@ class Program:
         version = re.search(self.version_pattern, printed)
         return version is not None and tuple(map(int, version.groups())) >= self.oldest
 
-    async def _fetch(self, prefix: Path) -> None:
-        import rattler  # slow to import, and needed once a machine
-
-        try:
-            machine = rattler.VirtualPackage.detect()
-            records = await rattler.solve(["conda-forge"], [self.package], virtual_packages=machine)
-            await rattler.install(records, prefix, show_progress=False)
-        except Exception as error:  # rattler's errors share no base class
-            cause = " ".join(str(error).split())
+    def _fetch(self, prefix: Path) -> None:
+        command = [sys.executable, "-P", "-c", _INSTALL, self.package, str(prefix)]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        if done.returncode:
+            cause = done.stderr.strip().rpartition("\n")[2]
             raise InputError(
                 f"Could not fetch `{self.command}` from conda-forge ({cause}); "
                 f"install {self.package} yourself and put it on PATH."
-            ) from error
+            )
 
 
 # conda-forge's build calls itself 0.0.0-DEV, so go by the server inside it.

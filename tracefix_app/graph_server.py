@@ -3,7 +3,6 @@
 import asyncio
 import hmac
 import logging
-import socket
 import threading
 import time
 from collections.abc import Mapping
@@ -26,6 +25,7 @@ from tracefix.edits import Refusal
 from tracefix.errors import InputError, TracefixError
 from tracefix.llm import tool_definition
 from tracefix.redact import Redactor
+from tracefix_app.listener import listen
 
 HOSTED_HEAD_SECONDS = 3
 
@@ -132,7 +132,7 @@ def serve_http(lookups: Lookups, where: ServerConfig, key: str) -> None:
         timeout_graceful_shutdown=5,
         ws="none",
     )
-    with _listen(where) as listener:
+    with listen(where, "--listen") as listener:
         host = where.listen.rpartition(":")[0]
         log.info("Serving the code graph at http://%s:%s/mcp", host, listener.getsockname()[1])
         uvicorn.Server(settings).run([listener])
@@ -170,17 +170,3 @@ class _Guarded:
         if b"origin" in headers:
             return PlainTextResponse("Web pages may not call this server.", 403)
         return None
-
-
-def _listen(where: ServerConfig) -> socket.socket:
-    host, port = where.address
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        cause = (error.strerror or str(error)).partition(" (while")[0]
-        raise InputError(
-            f"Cannot listen on {where.listen} ({cause}); give --listen another address."
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms
-    return listener

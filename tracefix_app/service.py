@@ -5,7 +5,6 @@ import gc
 import logging
 import os
 import signal
-import socket
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import replace
@@ -16,7 +15,6 @@ import uvicorn
 import worker
 from activities.clients import Clients
 from tracefix.config.service import Config
-from tracefix.errors import InputError
 from tracefix.ledger import Ledger
 from tracefix.reception import Reception
 from tracefix.redact import Redactor
@@ -24,6 +22,7 @@ from tracefix_app import temporal
 from tracefix_app.bridge import create_bridge
 from tracefix_app.bridge.committer import Committer
 from tracefix_app.forwarder import Forwarder
+from tracefix_app.listener import listen
 
 log = logging.getLogger("tracefix")
 
@@ -96,7 +95,7 @@ async def serving(
         server_header=False,
         timeout_graceful_shutdown=5,
     )
-    server, listener = _Server(settings), _listen(config)
+    server, listener = _Server(settings), listen(config.server, "server.listen")
     url = f"http://{config.server.listen.rpartition(':')[0]}:{listener.getsockname()[1]}"
     gc.freeze()  # or each full collection walks every imported module while senders wait
     task = asyncio.create_task(server.serve([listener]))
@@ -114,21 +113,6 @@ async def _work(clients: Clients, ready: asyncio.Event) -> None:
         log.info("Ready. The Temporal UI is at %s", running.temporal_ui or "your own address")
         ready.set()
         await asyncio.Future()
-
-
-def _listen(config: Config) -> socket.socket:
-    host, port = config.server.address
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        cause = (error.strerror or str(error)).partition(" (while")[0]
-        raise InputError(
-            f"Cannot listen on {config.server.listen} ({cause}); choose another server.listen."
-        ) from None
-    # asyncio sets this only on sockets of its own making. Without it each answer waits 40 ms.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 class _Server(uvicorn.Server):

@@ -39,6 +39,10 @@ class HostedRepo(_Repo):
     api_url: BaseUrl | None = None
     """Worked out from `url` if unset."""
 
+    def needs_no_clone(self, sandbox: SandboxConfig) -> bool:
+        """Whether nothing on the worker reads all of the code or runs it."""
+        return bool(self.graph.url) and sandbox.overridden_by(self.sandbox).provider == "none"
+
     @property
     def site(self) -> str:
         """The forge's own address, with the sub-path that it may live under."""

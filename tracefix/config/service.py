@@ -102,6 +102,18 @@ class Config(Section):
                 )
         return self
 
+    @model_validator(mode="after")
+    def _linked_repositories_can_be_indexed(self) -> Self:
+        for name, repo in self.repos.items():
+            for link in repo.graph.links if not repo.graph.url else ():
+                other = self.repos[link]
+                if other.forge != "local" and other.needs_no_clone(self.sandbox):
+                    raise ValueError(
+                        f"repos.{name}.graph links to {link}, of which there is no clone to "
+                        "index, so give both the same outside graph or drop the link"
+                    )
+        return self
+
     @property
     def polled_sources(self) -> dict[str, float]:
         """How many seconds lie between two polls of each."""

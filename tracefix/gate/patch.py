@@ -9,6 +9,7 @@ from tree_sitter import Node
 
 from tracefix import syntax
 from tracefix.git import Tree
+from tracefix.testfiles import IN_TEST_FOLDER, MAYBE_TEST, SURELY_TEST
 
 _CONFIGURATION = re.compile(
     r"""(.*/)?( conftest\.py | \.?pytest\.(ini|toml) | tox\.ini | setup\.cfg | pyproject\.toml
@@ -18,9 +19,6 @@ _CONFIGURATION = re.compile(
       | (src/)?(_?pytest|unittest|pluggy)(\.py|/.*)   # would be imported instead of the runner""",
     re.VERBOSE,
 )
-_IN_TEST_FOLDER = re.compile(r"(^|/)(tests?|specs?|testdata|__tests__|__snapshots__)/", re.I)
-_SURELY_TEST = re.compile(r".*(_test\.go|[._](test|spec)\.\w+|Tests?\.(java|kt|cs|php))")
-_MAYBE_TEST = re.compile(r"tests?([_-].*)?\.(py|[cm]?js)")
 _SCRIPT = re.compile(r"(?!.*/(fixtures?|helpers?|support|utils?)\b).*\.[cm]?[jt]sx?")
 
 
@@ -35,7 +33,8 @@ class Patch:
     ) -> None:
         """Names can mislead, so it helps to know which files hold tests and which ran live."""
         self.base, self.patched = base, patched
-        self._known_tests, self._known_source = set(known_tests), set(known_source)
+        self._known_tests = set(known_tests)
+        self._known_source = set(known_source) - self._known_tests  # a test's own trace has both
         self._named_in_command = {
             word.removeprefix("./") for word in re.findall(r"[\w./-]+", command)
         }
@@ -84,16 +83,16 @@ class Patch:
     def is_test(self, path: str) -> bool:
         if path in self._known_source:
             return False
-        return bool(_IN_TEST_FOLDER.search(path)) or self._holds_tests(path)
+        return bool(IN_TEST_FOLDER.search(path)) or self._holds_tests(path)
 
     def _holds_tests(self, path: str) -> bool:
-        if _SURELY_TEST.fullmatch(path):
+        if SURELY_TEST.fullmatch(path):
             return True
-        if _IN_TEST_FOLDER.search(path):
-            is_named_so = _MAYBE_TEST.fullmatch(basename(path)) or _SCRIPT.fullmatch(path)
+        if IN_TEST_FOLDER.search(path):
+            is_named_so = MAYBE_TEST.fullmatch(basename(path)) or _SCRIPT.fullmatch(path)
             return path in self._known_tests or bool(is_named_so)
         # Jinja's `tests.py` is source, and a Django app's is not.
-        return bool(_MAYBE_TEST.fullmatch(basename(path))) and (
+        return bool(MAYBE_TEST.fullmatch(basename(path))) and (
             path in self._known_tests
             or path not in self.base.entries
             or "TestCase" in (self.base.text(path) or "")

@@ -31,7 +31,7 @@ class Snapshots:
                 built = scratch / key
                 built.mkdir()
                 build(built)
-                (built / _SIZE).write_text(str(disk_usage(built)))
+                (built / _SIZE).write_text(str(self._size_of(built)))
                 with locked(built, fcntl.LOCK_SH):
                     built.rename(self._folder / key)
                     self._evict(into=scratch)
@@ -49,6 +49,9 @@ class Snapshots:
                 ) from None
             os.utime(kept)
             yield kept
+
+    def _size_of(self, built: Path) -> int:
+        return disk_usage(built)
 
     def _evict(self, into: Path) -> None:
         """Moving is atomic where deleting is not, so no one ever finds half a snapshot."""

@@ -49,11 +49,11 @@ class Images(Snapshots):
     def _inspect(self, image: str, field: str) -> str:
         return self._engine.ask("image", "inspect", f"--format={{{{.{field}}}}}", image)
 
+    def _size_of(self, built: Path) -> int:
+        return int((built / "layer").read_text())
+
     def _evict(self, into: Path) -> None:
-        """What counts is the size of an image's own layer, and the image goes with its folder."""
-        for layer in self._folder.glob("*/layer"):
-            with suppress(FileNotFoundError):
-                layer.replace(layer.with_name("size"))
+        """An image goes with its folder."""
         super()._evict(into)
         for file in into.glob("*/image"):
             with suppress(TransientError):  # it was pruned
