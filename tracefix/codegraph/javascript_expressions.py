@@ -12,6 +12,8 @@ _TRANSPARENT = (
     *("parenthesized_expression", "await_expression", "non_null_expression"),
     "satisfies_expression",
 )
+_INTEROP = ("_interopRequireDefault", "_interopRequireWildcard", "__importDefault", "__importStar")
+"""What compilers put around `require()` in place of an `import`."""
 _WRAPPERS = ("Promise", "Readonly", "Partial", "Required", "NonNullable", "Awaited")
 _COLLECTIONS = ("Array", "ReadonlyArray", "Set", "Iterable", "AsyncIterable")
 
@@ -35,12 +37,17 @@ def expression(node: Node | None, facts: Facts) -> str:
                     is_whole = tail.partition(".")[2].partition(".")[0] in ("", CALL)
                     is_default = is_whole and callee.type != "import"
                     return f"{module}.{DEFAULT}{tail}" if is_default else module + tail
+                if callee and callee.type == "identifier" and text(callee) in _INTEROP:
+                    source = first(field(argument, "arguments"))
+                    return facts.module(text(source)[1:-1]) + tail if source else UNKNOWN
                 if field_text(callee, "property") == "bind":
                     node = first(callee)
                 else:
                     node, tail = callee, f".{CALL}{tail}"
             case "new_expression":
                 node, tail = field(node, "constructor"), f".{CALL}{tail}"
+            case "sequence_expression":
+                node = parts(node)[-1]
             case "subscript_expression":
                 node, tail = first(node), f".{ITEM}{tail}"
             case "as_expression" if len(parts(node)) == 2:

@@ -43,6 +43,11 @@ def test_every_way_to_name_a_function_gives_a_symbol(make_graph):
         ("function f() {}; exports.g = f", "var g = require('./lib').g; g()"),
         ("function f() {}; module.exports = { f }", "const { f: g } = require('./lib'); g()"),
         ("function f() {}; module.exports = { g: f }", "const l = require('./lib'); l.g()"),
+        (
+            "exports.default = f; function f() {}; module.exports = exports.default",
+            "var _lib = _interopRequireDefault(require('./lib')); (0, _lib.default)()",
+        ),
+        ("var f = exports = module.exports = function () {}", "require('./lib')()"),
         ("module.exports = { f() {} }", "const { f } = require('./lib'); f()"),
         ("module.exports = function f() {}", "const g = require('./lib'); g()"),
         ("function f() {}; module.exports = f", "import g from './lib'; g()"),
@@ -158,6 +163,35 @@ def test_annotated_and_constructed_receivers_resolve(make_graph, body):
     assert "store.ts Store.put" in resolved(graph, "Job.run")
 
 
+def test_functions_added_to_an_object_and_inherited_by_prototype(make_graph):
+    source = """
+        var app = exports = module.exports = {}
+        app.init = function () { this.load() }
+        app.load = function () {}
+        function Base() {}
+        Base.prototype = { save: function () {} }
+        function Heir() {}
+        Heir.prototype = Object.create(Base.prototype)
+        Heir.prototype.run = function () { this.save.call(this) }
+    """
+    graph = make_graph({"a.js": source, "b.js": "const app = require('./a'); app.init()"})
+    assert resolved(graph, "app.init") == ["a.js app.load"]
+    assert resolved(graph, "Heir.run") == ["a.js Base.save"]
+    assert resolved(graph, "b.js") == ["a.js app.init"]
+
+
+def test_callers_are_found_under_the_names_that_imports_give(make_graph):
+    graph = make_graph(
+        {
+            "lib.js": "module.exports = function parse() {}",
+            "a.js": "const read = require('./lib'); read()",
+            "b.ts": "import load from './lib'; load()",
+        }
+    )
+    links = graph.callers(*graph.named("parse"))
+    assert [link.source.path for link in links if link.is_resolved] == ["a.js", "b.ts"]
+
+
 def test_a_component_is_called_by_its_tag(make_graph):
     source = "const Row = memo(() => <b/>)\nfunction b() {}\nconst Page = () => <b><Row/></b>"
     assert resolved(make_graph({"page.tsx": source}), "Page") == ["page.tsx Row"]
@@ -184,6 +218,8 @@ def test_interfaces_have_implementers(make_graph):
         "function run(all) { all.map((save) => save()) }",
         "function run(all) { for (const save of all) save() }",
         "function run() { const [save] = hook(); save() }",
+        "function run(x) { use({ load() {} }); load() }",
+        "exports.load = function () {}; function run() { load() }",
         "import * as fs from 'fs'; function run() { fs.save() }",
     ],
 )
