@@ -15,7 +15,7 @@ Each later step is a member's name, CALL, ITEM or MANY. Calling a class gives an
 - Implicit `this`: `Language.has_implicit_this`. A named receiver is a Binding to THIS.
 - A method declared apart from its type, or `class A::B`: a dotted name, `Cart.Total`.
 - Reopened classes: those of one qualified name in one namespace are one class.
-- Mixins, embedded structs and `implements`: `Definition.bases`.
+- Mixins, embedded structs and `implements`: `Definition.bases`. A nested one follows CLASS.
 - Structural interfaces: `Language.has_structural_interfaces`.
 """
 

@@ -268,9 +268,13 @@ class Resolver:
             for part in self.parts(owner):
                 it = part.definition
                 for base in it.bases:
-                    for value in self.held(
-                        self.evaluate(part.source, it.scope, it.first_line, base)
-                    ):
+                    start, _, nested = base.partition(".")
+                    values = (
+                        self.own_members(part, nested)
+                        if start == facts.CLASS
+                        else self.evaluate(part.source, it.scope, it.first_line, base)
+                    )
+                    for value in self.held(values):
                         if isinstance(value, Defined) and value.is_class and value != owner:
                             yield value
 

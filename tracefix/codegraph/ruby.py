@@ -120,7 +120,8 @@ class _RubyReader(Reader):
             self.bind("*", self.facts.module(path if name == "require" else f"./{path}"))
         elif around.kind == "class" and name in ("include", "prepend", "extend"):
             mixins = [self._expression(each) for each in arguments if each.type != "self"]
-            self.amend(self.scope, bases=[*mixins, *around.bases])
+            nested = [f"{CLASS}.{mixin}" for mixin in mixins]
+            self.amend(self.scope, bases=[*nested, *mixins, *around.bases])
         elif around.kind == "class" and name in _ACCESSORS:
             is_static = node.start_byte < self._singleton_end
             for attribute in (text(each)[1:] for each in arguments if each.type == "simple_symbol"):

@@ -86,6 +86,14 @@ def test_constants_are_looked_up_from_the_inside_out(make_graph, body, target):
     assert target in resolved(graph, "run")
 
 
+def test_a_mixin_may_be_nested_in_the_class_that_includes_it(make_graph):
+    files = {
+        "user.rb": "class User; include Naming; def run; title; end; end",
+        "user/naming.rb": "module User::Naming; def title; end; end",
+    }
+    assert resolved(make_graph(files), "run") == ["user/naming.rb User.Naming.title"]
+
+
 def test_require_relative_picks_among_top_level_methods(make_graph):
     files = {
         "a/tax.rb": "def rate; end",
