@@ -15,10 +15,11 @@ from filelock import FileLock
 from tracefix.config.sandbox import SandboxConfig, host_and_port
 from tracefix.errors import InputError, TransientError
 from tracefix.git import Entry
-from tracefix.sandbox import INPUTS, Job, Outcome, guest, limits, proxy
+from tracefix.sandbox import INPUTS, Job, Outcome, guest, limits
 from tracefix.sandbox.audit import audited
 from tracefix.sandbox.guest import Errand, warden
 from tracefix.sandbox.leftovers import scratch_folder
+from tracefix.sandbox.registries import default_hosts
 
 _PREFIX = "tracefix-"
 _LISTING = "/sandbox/.kept/tree.json"
@@ -92,7 +93,7 @@ class E2B:
         return found[0].snapshot_id if found else None
 
     def _build(self, key: str, setup: Job) -> None:
-        hosts = [*proxy.PUBLIC, *(host_and_port(index)[0] for index in self._config.indexes)]
+        hosts = [*default_hosts(), *(host_and_port(index)[0] for index in self._config.indexes)]
         with (
             audited(setup, "e2b", key, f"indexes: {', '.join(hosts)}") as ending,
             self._machine(self._template, hosts) as machine,

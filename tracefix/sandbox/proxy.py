@@ -18,7 +18,6 @@ Endpoint = tuple[str, int]
 Dial = Callable[[Sequence[str], int], socket.socket]
 """Connects to the first of the addresses that answers."""
 
-PUBLIC = default_hosts()
 _LONGEST_HEAD = 2**16
 _MOST_PROBLEMS = 10
 _REQUEST = re.compile(r"(?:CONNECT ([!-~]+)|(GET|HEAD) (http://[!-~]+)) HTTP/1\.[01]")
@@ -42,7 +41,7 @@ class IndexProxy:
                 named.append(host_and_port(url))
         self.exact = {(host, port) for host, port in named if port}
         """Configured with their port, so they may be on this machine."""
-        hosts = [*PUBLIC, *(host for host, port in named if not port)]
+        hosts = [*default_hosts(), *(host for host, port in named if not port)]
         self.admitted = self.exact | {(host, port) for host in hosts for port in (80, 443)}
         self.problems: list[str] = []
         """Why the first few requests that failed did."""

@@ -13,6 +13,7 @@ import pytest
 from tracefix.errors import TracefixError
 from tracefix.git import EXECUTABLE, SYMLINK, File
 from tracefix.sandbox import Job
+from tracefix.sandbox.registries import default_hosts
 
 FORWARDED = 15432
 _CONNECT = "http.client.HTTPConnection"
@@ -238,5 +239,5 @@ class Contract:
         endings = [("echo no package; exit 7", 7), ("true", 0), ("exit 3", 3), ("yes", None)]
         assert [(row.command, row.exit_code) for row in rows] == endings
         assert all(row.provider and row.image and row.seconds > 0 for row in rows)
-        assert PUBLIC[0] in rows[0].network
+        assert default_hosts()[0] in rows[0].network
         assert listener.address in rows[2].network

@@ -17,11 +17,11 @@ import pytest
 
 from tests.support.podman import IMAGE
 from tests.tracefix.sandbox.contract import Contract
-from tracefix.sandbox.proxy import PUBLIC
 from tracefix.config.sandbox import SandboxConfig
 from tracefix.errors import InputError, TracefixError, TransientError
 from tracefix.sandbox import ENV, INPUTS, REPORTS, Job
 from tracefix.sandbox.providers import open_sandbox
+from tracefix.sandbox.registries import default_hosts
 
 e2b = pytest.importorskip("e2b")
 
@@ -176,7 +176,7 @@ def test_a_job_runs_on_a_snapshot_that_is_built_once(machines, make_tree):
     assert outcome.reports == {"r": b"r\n"}
     assert [(row.provider, row.exit_code) for row in rows] == [("e2b", 0), ("e2b", 3)]
     building, testing = (wish["network"] for wish in machines.created)
-    assert {PUBLIC[0], "pkg.example"} <= set(building.pop("allowOut"))
+    assert {*default_hosts(), "pkg.example"} <= set(building.pop("allowOut"))
     assert building == testing == {"denyOut": ["0.0.0.0/0"], "allowPublicTraffic": False}
     assert machines.renewals == 2
 

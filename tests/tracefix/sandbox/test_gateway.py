@@ -7,10 +7,10 @@ from contextlib import contextmanager
 import pytest
 
 from tests.tracefix.sandbox.contract import Listener
-from tracefix.sandbox.proxy import PUBLIC
 from tracefix.config.sandbox import SandboxConfig
 from tracefix.sandbox.gateway import PROXY_PORT, Gateway
 from tracefix.sandbox.indexes import IndexSettings
+from tracefix.sandbox.registries import default_hosts
 
 
 @pytest.fixture
@@ -80,10 +80,13 @@ def test_a_listed_name_leads_to_the_worker_only_with_its_port(names, listener, a
 
 
 def test_a_public_name_may_be_a_private_mirror_but_only_on_web_ports(names, listener):
-    names |= {PUBLIC[0]: "10.1.2.3", "server": listener.server_address}
+    public = default_hosts()[0]
+    names |= {public: "10.1.2.3", "server": listener.server_address}
     gateway = for_setup()
-    assert ask(gateway, f"CONNECT {PUBLIC[0].upper()}.:443 HTTP/1.1\n\nGET / HTTP/1.0\n\n").endswith("reached")
-    assert "403" in ask(gateway, f"CONNECT {PUBLIC[0]}:22 HTTP/1.1\r\n\r\n")
+    assert ask(gateway, f"CONNECT {public.upper()}.:443 HTTP/1.1\n\nGET / HTTP/1.0\n\n").endswith(
+        "reached"
+    )
+    assert "403" in ask(gateway, f"CONNECT {public}:22 HTTP/1.1\r\n\r\n")
     assert names["dialled"] == [("10.1.2.3", 443)]
     assert len(gateway.problems) == 1
 

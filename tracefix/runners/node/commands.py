@@ -47,7 +47,8 @@ def setup_steps(tree: Tree) -> list[str]:
         return [_tool(f"pnpm@{version}"), f"pnpm install --frozen-lockfile --store-dir {ENV}/pnpm"]
     if (lock := tree.text("yarn.lock")) is not None:
         if "__metadata:" not in lock:
-            return [_tool(f"yarn@{versions.get('yarn', '1')}"), "yarn install --frozen-lockfile"]
+            install = 'yarn install --frozen-lockfile --registry "$(npm config get registry)"'
+            return [_tool(f"yarn@{versions.get('yarn', '1')}"), install]
         settings = (
             'YARN_NODE_LINKER=node-modules YARN_ENABLE_TELEMETRY=0 YARN_HTTPS_PROXY="$HTTPS_PROXY" '
             'YARN_NPM_REGISTRY_SERVER="$(npm config get registry)"'
