@@ -6,7 +6,7 @@ from posixpath import splitext
 
 from tracefix.codegraph import Link, Symbol
 from tracefix.codegraph.facts import CLASS, SUPER, Use, split_repository
-from tracefix.codegraph.hierarchy import Hierarchy, names_for
+from tracefix.codegraph.hierarchy import Hierarchy
 from tracefix.codegraph.project import Project, Source
 from tracefix.codegraph.records import last_name
 from tracefix.codegraph.resolver import Resolver
@@ -57,10 +57,11 @@ class TreeGraph:
         if target is None or not symbol.qualified:
             return []
         resolver = Resolver(self._project)
-        names = names_for(self._project, resolver, target)
+        hierarchy = Hierarchy(self._project, resolver)
+        names = hierarchy.names_for(target)
         wanted = set(resolver.parts(target) if target.is_class else [target])
-        for built in self._classes_built_by(resolver, target):
-            names += names_for(self._project, resolver, built)
+        for built in self._classes_built_by(resolver, hierarchy, target):
+            names += hierarchy.names_for(built)
             wanted.add(built)
         if any(each.is_class for each in wanted):
             names += [
@@ -81,22 +82,23 @@ class TreeGraph:
                 resolved.append(Link(caller, use.line, symbol, True))
         return _in_order(resolved) + _in_order(possible)[:MOST_POSSIBLE_CALLERS]
 
-    def _classes_built_by(self, resolver: Resolver, method: Defined) -> list[Defined]:
+    def _classes_built_by(
+        self, resolver: Resolver, hierarchy: Hierarchy, method: Defined
+    ) -> list[Defined]:
         """The classes whose construction runs the method."""
         owner, name = resolver.class_around(method.source, method.index), method.symbol.name
         if owner is None or method.symbol.kind != "method":
             return []
         if name not in method.source.language.constructors:
             return [owner] if name == owner.symbol.name else []
-        family = [owner, *Hierarchy(self._project).implementers(owner)]
+        family = [owner, *hierarchy.implementers(owner)]
         return [each for each in family if method in resolver.member(each, name)]
 
     def _uses_of(self, names: set[str]) -> Iterator[tuple[Source, Use]]:
-        endings = tuple(names)
         for path in sorted({path for name in names for path in self._project.mentioning(name)}):
             if source := self._project.source(path):
                 for use in source.facts.uses:
-                    if use.expression.endswith(endings) and last_name(use.expression) in names:
+                    if last_name(use.expression) in names:
                         yield source, use
 
     def callees(self, symbol: Symbol) -> list[Link]:
@@ -128,11 +130,11 @@ class TreeGraph:
 
     def bases(self, symbol: Symbol) -> list[Symbol]:
         target = self._defined(symbol)
-        return [each.symbol for each in Hierarchy(self._project).bases(target)] if target else []
+        return [each.symbol for each in self._hierarchy().bases(target)] if target else []
 
     def implementers(self, symbol: Symbol) -> list[Symbol]:
         target = self._defined(symbol)
-        found = Hierarchy(self._project).implementers(target) if target else []
+        found = self._hierarchy().implementers(target) if target else []
         return [each.symbol for each in found]
 
     def assignments(self, attribute: str) -> list[tuple[Symbol, int]]:
@@ -142,6 +144,9 @@ class TreeGraph:
             for assignment in source.facts.assignments
             if assignment.attribute == attribute
         ]
+
+    def _hierarchy(self) -> Hierarchy:
+        return Hierarchy(self._project, Resolver(self._project))
 
     def _defined(self, symbol: Symbol) -> Defined | None:
         source = self._project.source(symbol.path)

@@ -1,36 +1,40 @@
 """Which classes extend which, and which methods override which."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from tracefix.codegraph.project import Project
 from tracefix.codegraph.records import INTERFACE, last_name
 from tracefix.codegraph.resolver import Resolver
-from tracefix.codegraph.values import Defined
-
-
-def names_for(project: Project, resolver: Resolver, target: Defined) -> list[str]:
-    """The target's own name, and each that an import or an assignment gives it."""
-    names = [target.symbol.name]
-    for name in names:
-        for source in project.sources(project.mentioning(name)):
-            variables = (
-                (it.scope, it.first_line, it.name, it.value)
-                for it in source.definitions
-                if it.kind == "variable"
-            )
-            stored = ((a.scope, a.line, a.attribute, a.value) for a in source.facts.assignments)
-            for scope, line, alias, value in (*source.facts.bindings, *variables, *stored):
-                if value.endswith(name) and last_name(value) == name and alias not in names:
-                    values = resolver.evaluate(source, scope, line, value)
-                    if target in values or target in resolver.held(values):
-                        names.append(alias)
-    return names
+from tracefix.codegraph.values import Defined, Value
 
 
 class Hierarchy:
-    def __init__(self, project: Project) -> None:
+    """For one question. It reads the files that mention a name once, however many bear it."""
+
+    def __init__(self, project: Project, resolver: Resolver) -> None:
         self._project = project
-        self._resolver = Resolver(project)
+        self._resolver = resolver
+        self._aliases: dict[str, dict[Value, list[str]]] = {}
+        self._heirs: dict[str, dict[Defined, list[Defined]]] = {}
+
+    def names_for(self, target: Defined) -> list[str]:
+        """The target's own name, and each that an import or an assignment gives it."""
+        names = [target.symbol.name]
+        for name in names:
+            aliases = dict.fromkeys(self._aliases_of(name).get(target, ()))
+            names += [alias for alias in aliases if alias not in names]
+        return names
+
+    def _aliases_of(self, name: str) -> dict[Value, list[str]]:
+        if name not in self._aliases:
+            found = self._aliases[name] = defaultdict(list)
+            for source in self._project.sources(self._project.mentioning(name)):
+                for scope, line, alias, expression in source.renamings.get(name, ()):
+                    values = self._resolver.evaluate(source, scope, line, expression)
+                    for value in {*values, *self._resolver.held(values)}:
+                        found[value].append(alias)
+        return self._aliases[name]
 
     def bases(self, target: Defined) -> list[Defined]:
         if target.is_class:
@@ -86,18 +90,22 @@ class Hierarchy:
             ]
         seen = set(found)
         for parent in found:
-            for name in names_for(self._project, self._resolver, parent):
-                for heir in self._naming_as_base(name):
-                    if heir not in seen and parent in self._resolver.bases(heir):
+            for name in self.names_for(parent):
+                for heir in self._heirs_naming(name).get(parent, ()):
+                    if heir not in seen:
                         seen.add(heir)
                         found.append(heir)
         return found[1:]
 
-    def _naming_as_base(self, name: str) -> Iterator[Defined]:
-        for source in self._project.sources(self._project.mentioning(name)):
-            for index, definition in enumerate(source.definitions):
-                if definition.bases and name in map(last_name, definition.bases):
-                    yield Defined.at(source, index)
+    def _heirs_naming(self, name: str) -> dict[Defined, list[Defined]]:
+        """The classes that list a base by this name, under each of their bases."""
+        if name not in self._heirs:
+            found = self._heirs[name] = defaultdict(list)
+            for source in self._project.sources(self._project.mentioning(name)):
+                for heir in (Defined.at(source, index) for index in source.heirs.get(name, ())):
+                    for base in self._resolver.bases(heir):
+                        found[base].append(heir)
+        return self._heirs[name]
 
     def _required(self, interface: Defined) -> list[str]:
         """The methods that make a type implement the interface without saying so."""

@@ -8,11 +8,11 @@ from functools import cached_property, lru_cache
 from tracefix.codegraph import Symbol
 from tracefix.codegraph.facts import Binding, Facts, Language, split_repository
 from tracefix.codegraph.languages import language_of
-from tracefix.codegraph.records import Record
+from tracefix.codegraph.records import Record, last_name
 from tracefix.git import Tree
 
 _KEPT_SOURCES = 1024
-_KEPT_NAMES = 4096
+_SCANS_WORTH_AN_INDEX = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +42,30 @@ class Source:
         for binding in facts.bindings:
             self.bindings[binding.scope, binding.name].append(binding)
 
+    @cached_property
+    def renamings(self) -> dict[str, list[Binding]]:
+        """Where something is given another name, under the name that it had."""
+        variables = (
+            Binding(it.scope, it.first_line, it.name, it.value)
+            for it in self.definitions
+            if it.kind == "variable"
+        )
+        stored = (Binding(a.scope, a.line, a.attribute, a.value) for a in self.facts.assignments)
+        found = defaultdict(list)
+        for binding in (*self.facts.bindings, *variables, *stored):
+            if (name := last_name(binding.value)) != binding.name:
+                found[name].append(binding)
+        return found
+
+    @cached_property
+    def heirs(self) -> dict[str, list[int]]:
+        """The classes, under the name of each base that they list."""
+        found = defaultdict(list)
+        for index, definition in enumerate(self.definitions):
+            for base in definition.bases:
+                found[last_name(base)].append(index)
+        return found
+
     def qualify(self, scope: int, name: str) -> str:
         outer = self.symbols[scope].qualified if scope else ""
         return f"{outer}.{name}" if outer else name
@@ -51,6 +75,30 @@ class Source:
 def _unpack(path: str, record: Record) -> Source | None:
     language = language_of(path)
     return Source(path, language, record.facts()) if language else None
+
+
+class _Names:
+    """Finds the files that list a name: by scanning, until an index would have been cheaper."""
+
+    def __init__(self, listed: Mapping[str, str]) -> None:
+        self._listed = listed
+        self._scanned: dict[str, list[str]] = {}
+
+    def __call__(self, name: str) -> list[str]:
+        if name not in self._scanned:
+            if len(self._scanned) >= _SCANS_WORTH_AN_INDEX:
+                return self._index.get(name, [])
+            line = f"\n{name}\n"
+            self._scanned[name] = sorted(p for p, names in self._listed.items() if line in names)
+        return self._scanned[name]
+
+    @cached_property
+    def _index(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for path in sorted(self._listed):
+            for name in self._listed[path].split("\n")[1:-1]:
+                index[name].append(path)
+        return index
 
 
 class Project:
@@ -63,7 +111,8 @@ class Project:
             for path, record in snapshot.records.items()
         }
         self._texts: dict[str, str | None] = {}
-        self.defining: Callable[[str], list[str]] = lru_cache(_KEPT_NAMES)(self._defining)
+        self.defining = _Names({path: each.defined for path, each in self.records.items()})
+        self.mentioning = _Names({path: each.mentioned for path, each in self.records.items()})
 
     def source(self, path: str) -> Source | None:
         record = self.records.get(path)
@@ -71,14 +120,6 @@ class Project:
 
     def sources(self, paths: list[str]) -> list[Source]:
         return [source for path in paths if (source := self.source(path))]
-
-    def _defining(self, name: str) -> list[str]:
-        line = f"\n{name}\n"
-        return sorted(path for path, record in self.records.items() if line in record.defined)
-
-    def mentioning(self, name: str) -> list[str]:
-        line = f"\n{name}\n"
-        return sorted(path for path, record in self.records.items() if line in record.mentioned)
 
     def __contains__(self, path: str) -> bool:
         prefix, rest = split_repository(path)

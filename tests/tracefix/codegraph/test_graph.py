@@ -132,3 +132,11 @@ def test_a_very_long_chain_of_aliases_ends_without_an_answer(make_tree):
     chain = "".join(f"v{n + 1} = v{n}\n" for n in range(1000))
     graph = graph_of(make_tree({"a.py": f"def v0(): ...\n{chain}def run(): v1000()\n"}))
     assert names(link.target for link in graph.callees(*graph.named("run"))) == ["v1000"]
+
+
+def test_a_long_line_of_descendants_is_found_whole(make_tree):
+    files = {
+        f"m{n + 1}.py": f"from m{n} import C{n} as B\nclass C{n + 1}(B): ..." for n in range(99)
+    }
+    graph = graph_of(make_tree(files | {"m0.py": "class C0: ..."}))
+    assert names(graph.implementers(*graph.named("C0"))) == [f"C{n}" for n in range(1, 100)]
