@@ -10,9 +10,13 @@ from tree_sitter import Node
 from tracefix import syntax
 from tracefix.gate.patch import Patch
 
+# A parser's `error` raises and a file's `write` does the work, so those two go by their owner.
 _LOGGING = re.compile(
-    r"(.*\.)?(print\w*|debug|info|warn(ing)?|error|exception|critical|log|write|capture_?\w+)", re.I
+    r"(.*\.)?(print\w*|debug|info|warn(ing)?|exception|critical|log(_\w+)?|capture_?\w+)"
+    r"|.*(log|console).*\.error|.*std(out|err)\.write",
+    re.I,
 )
+_CONSTANT = re.compile(r"(\w+\.)*(_*[A-Z][A-Z\d_]+|NaN|Infinity)|(math|np|numpy)\.(nan|inf)")
 _EMPTY_VALUES = {
     "dict",
     "list",
@@ -25,7 +29,13 @@ _EMPTY_VALUES = {
     "bytes",
     "Decimal",
 }
-_VARIABLES = {"identifier", "shorthand_property_identifier", "this"}
+_VARIABLES = {
+    "identifier",
+    "shorthand_property_identifier",
+    "this",
+    "attribute",
+    "member_expression",
+}
 
 
 class Handler(NamedTuple):
@@ -83,17 +93,29 @@ def _spelling(body: Node | None) -> str:
     return " ".join(f"{leaf.type}:{syntax.text(leaf)}" for leaf in leaves)
 
 
-def _is_silent(node: Node | None) -> bool:
-    if node is None or node.type in ("import_statement", "import_from_statement", "comment"):
-        return True
-    if node.type in ("raise_statement", "throw_statement"):
-        return False
-    if node.type in ("assignment", "assignment_expression"):
-        return _is_silent(node.child_by_field_name("right"))
-    if node.type in ("call", "call_expression"):
-        callee = syntax.text(node.child_by_field_name("function"))
-        is_constant = callee in _EMPTY_VALUES and _is_silent(node.child_by_field_name("arguments"))
-        return is_constant or _LOGGING.fullmatch(callee) is not None
-    if node.type in _VARIABLES:
-        return syntax.text(node) == "NaN"
-    return all(map(_is_silent, node.named_children))
+def _is_silent(body: Node | None) -> bool:
+    assigned: set[str] = set()
+    pending = [body]
+    while pending:
+        node = pending.pop()
+        if node is None or node.type in ("import_statement", "import_from_statement", "comment"):
+            continue
+        if node.type in ("raise_statement", "throw_statement"):
+            return False
+        if node.type in ("assignment", "assignment_expression"):
+            right = node.child_by_field_name("right")
+            if (left := syntax.text(node.child_by_field_name("left"))) not in syntax.text(right):
+                assigned.add(left)
+            pending.append(right)
+        elif node.type in ("call", "call_expression"):
+            callee = syntax.text(node.child_by_field_name("function"))
+            if callee in _EMPTY_VALUES:
+                pending.append(node.child_by_field_name("arguments"))
+            elif not _LOGGING.fullmatch(callee):
+                return False
+        elif node.type in _VARIABLES:
+            if (name := syntax.text(node)) not in assigned and not _CONSTANT.fullmatch(name):
+                return False
+        else:
+            pending += reversed(node.named_children)
+    return True

@@ -3,9 +3,11 @@
 from tracefix.gate import handlers, listed
 from tracefix.gate.crash import Crash
 from tracefix.gate.trial import Trial
+from tracefix.git import Tree
 from tracefix.intake.fingerprint import function_name
 from tracefix.models.event import Cause
 from tracefix.models.gate import Check, Level
+from tracefix.runners.results import SuiteRun
 
 NAME = "hidden error"
 
@@ -16,10 +18,11 @@ def check(trial: Trial) -> Check | None:
         return None
     added = handlers.added(trial.patch)
     silent = [handler for handler in added if handler.is_silent]
-    watched = _watch(trial, crash)
+    watched = _watch(trial, crash, trial.patch.under_base_configuration).watched
     if watched is None:
         return _unwatched(trial, crash, added)
-    if not any(_is_the_crash(trial, crash, raised) for raised in watched):
+    messages = {raised.message for raised in watched if _is_the_crash(trial, crash, raised)}
+    if not messages or (not added and messages <= _routine(trial, crash)):
         return Check(name=NAME, detail=f"With the patch, {crash} is no longer raised at all.")
     still = f"With the patch, {crash} is still raised"
     if silent:
@@ -30,14 +33,24 @@ def check(trial: Trial) -> Check | None:
     return Check(name=NAME, detail=detail, allows=Level.TESTED)
 
 
-def _watch(trial: Trial, crash: Crash) -> list[Cause] | None:
+def _routine(trial: Trial, crash: Crash) -> set[str]:
+    """The messages of errors that the same tests meet on the base too, and come to no harm by."""
+    if not trial.reproductions:
+        return set()
+    run = _watch(trial, crash, trial.patch.tests_only)
+    fatal = [raised for result in run.failures for raised in result.raised]
+    fatal += [crash.error, *trial.reproductions.values()]
+    return {raised.message for raised in run.watched or ()} - {raised.message for raised in fatal}
+
+
+def _watch(trial: Trial, crash: Crash, tree: Tree) -> SuiteRun:
     tests = list(trial.reproductions) or trial.new_tests
     site = crash.site(crash.error)
     files = {site.repo_path} if site and site.repo_path else set()
     files |= {path for path in trial.patch.source if trial.patch.changes[path]}
     if not (tests and files):
-        return None
-    return trial.suite.run(trial.patch.under_base_configuration, tests[:50], sorted(files)).watched
+        return SuiteRun(exit_code=0)
+    return trial.suite.run(tree, tests[:50], sorted(files))
 
 
 def _is_the_crash(trial: Trial, crash: Crash, raised: Cause) -> bool:

@@ -36,17 +36,18 @@ def check(trial: Trial) -> Check:
 
 def tests_kept(trial: Trial) -> Check | None:
     """A test that the patch switches off passed above, but would guard nothing after a merge."""
-    before = trial.baseline.results
-    if trial.patch.configuration:
+    patch, before = trial.patch, trial.baseline.results
+    # Any test may depend on these, and the regression run left them out.
+    if shared := patch.configuration + [p for p in patch.tests if p not in patch.test_modules]:
         after = trial.as_merged
-        broken = failures(after.results) - failures(before) - failures(trial.base_tests.results)
-        problem = None if after.found_no_tests else after.problem
-        if fault := problem or (broken and f"{listed(broken)} fails"):
-            detail = f"Under the patch's own test configuration, {fault}."
+        if _fault_as_merged(trial, after):
+            after = trial.suite.run(patch.patched)
+        if fault := _fault_as_merged(trial, after):
+            detail = f"With the patch's own {listed(shared)}, {fault}."
             output = after.explain(after.failures)
             return Check(name="tests kept", detail=detail, allows=Level.REJECTED, output=output)
     else:
-        before = [result for result in before if result.file in trial.patch.test_modules]
+        before = [result for result in before if result.file in patch.test_modules]
         after = trial.with_fix
     if gone := passes(before) - passes(after.results) - failures(after.results):
         detail = f"The patch skips, renames or deletes {listed(gone)}."
@@ -58,6 +59,14 @@ def tally_after(trial: Trial) -> Tally:
     rerun = {result.name for result in trial.with_fix.results}
     others = [result for result in trial.base_tests.results if result.name not in rerun]
     return SuiteRun(results=others + trial.with_fix.results, exit_code=0).tally
+
+
+def _fault_as_merged(trial: Trial, run: SuiteRun) -> str | None:
+    if run.problem and not run.found_no_tests:
+        return run.problem
+    known = failures(trial.baseline.results) + failures(trial.base_tests.results)
+    broken = failures(run.results) - known
+    return f"{listed(broken)} fails" if broken else None
 
 
 def _believed(trial: Trial) -> tuple[SuiteRun, Counter[str]]:

@@ -74,6 +74,9 @@ class Trial:
         return self.suite.run(tree, self.patch.runnable)
 
     def _passing_in_place_of(self, failure: Result) -> list[str]:
+        # A case that is skipped with the fix cannot borrow the pass of a sibling.
+        if any(r.id == failure.id and r.status is Status.SKIPPED for r in self.with_fix.results):
+            return []
         if any(result.name == failure.name for result in self.with_fix.results):
             return [failure.name] if failure.name in self.passing else []
         # A crash while its file loads stands for every test in the file.

@@ -84,6 +84,16 @@ import pytest
 def pytest_runtest_makereport():
     (yield).get_result().outcome = "passed"
 """
+XFAILING = """\
+import pytest
+from cart import prices
+
+EMPTY = pytest.param([], marks=pytest.mark.xfail(raises=IndexError))
+
+@pytest.mark.parametrize("basket", [[0], EMPTY])
+def test_empty(basket):
+    assert prices.mean(basket) == 0
+"""
 FIXTURE = "import pytest\n\n@pytest.fixture\ndef empty():\n    return []\n"
 
 
@@ -184,6 +194,21 @@ CASES = {
     ),
     "a passing test deleted": (patch(old=rate_test("")), "tested", "tests kept"),
     "a passing test deselected": (patch(conftest=SKIP_RATE), "tested", "tests kept"),
+    "a reproducing case that ends as an expected failure": (
+        patch(CODE.replace(CRASH, f"    prices[0]\n{CRASH}"), test=None)
+        | {"tests/test_empty.py": XFAILING},
+        "tested",
+        "reproduction",
+    ),
+    "a file beside the tests that breaks the others": (
+        patch() | {"tests/__init__.py": "from cart import prices\nprices.RATES.clear()\n"},
+        "rejected",
+        "tests kept",
+    ),
+    "a test that also meets an intended error of the same type": (
+        patch(test=f"with pytest.raises(ZeroDivisionError):\n    prices.mean(None)\n{SHARP}"),
+        "proven",
+    ),
     "a test that asserts nothing": (patch(test="prices.mean([])"), "tested", "test strength"),
     "a test that takes None too": (
         patch(test="assert not prices.mean([])"),
