@@ -4,7 +4,7 @@ import re
 from posixpath import basename
 
 IN_TEST_FOLDER = re.compile(r"(^|/|:)(tests?|specs?|testdata|__tests__|__snapshots__)/", re.I)
-SURELY_TEST = re.compile(r".*(_test\.go|[._](test|spec)\.\w+|Tests?\.(java|kt|cs|php))")
+SURELY_TEST = re.compile(r".*(_test\.\w+|_spec\.rb|\.(test|spec)\.\w+|Tests?\.(java|kt|cs|php))")
 MAYBE_TEST = re.compile(r"tests?([_-].*)?\.(py|[cm]?js)")
 
 

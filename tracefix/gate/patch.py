@@ -64,7 +64,8 @@ class Patch:
         return tree.changed({path: self.changes[path] for path in paths})
 
     def diff(self, *paths: str, context: int = 3) -> str:
-        printed = self.patched.compare(self.base, f"--unified={context}", paths=paths)
+        # As text, or one NUL in a comment would hide a file from every rule that reads this.
+        printed = self.patched.compare(self.base, "--text", f"--unified={context}", paths=paths)
         return printed.decode(errors="replace")
 
     def added_rows(self, path: str) -> set[int]:
@@ -83,12 +84,20 @@ class Patch:
     def is_test(self, path: str) -> bool:
         if path in self._known_source:
             return False
-        return bool(IN_TEST_FOLDER.search(path)) or self._holds_tests(path)
+        return self._is_among_tests(path) or self._holds_tests(path)
+
+    def _is_among_tests(self, path: str) -> bool:
+        """`django/test/client.py` is source: an old folder deep in the tree has to hold a test."""
+        if (found := IN_TEST_FOLDER.search(path)) is None:
+            return False
+        is_doubtful = found.start() > 0 and path in self.base.entries and self._known_tests
+        folder = path[: found.end()]
+        return not is_doubtful or any(test.startswith(folder) for test in self._known_tests)
 
     def _holds_tests(self, path: str) -> bool:
         if SURELY_TEST.fullmatch(path):
             return True
-        if IN_TEST_FOLDER.search(path):
+        if self._is_among_tests(path):
             is_named_so = MAYBE_TEST.fullmatch(basename(path)) or _SCRIPT.fullmatch(path)
             return path in self._known_tests or bool(is_named_so)
         # Jinja's `tests.py` is source, and a Django app's is not.

@@ -1,7 +1,9 @@
 """Scope: a fix is small, and stays away from what runs with more trust than it has."""
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from posixpath import basename, dirname, normpath
 
 from tracefix.config.gate import GateConfig
 from tracefix.gate import listed
@@ -31,9 +33,9 @@ PROTECTED = """
 
 def check(patch: Patch, config: GateConfig) -> Check:
     paths, lines = list(patch.changes), _changed_lines(patch)
-    protected = [p for p in paths if _is_protected(p, config)]
-    inside = tuple(f"{folder.removeprefix('./').strip('/')}/" for folder in config.directories)
-    outside = [p for p in paths if inside and not p.startswith(inside)]
+    protected = [p for p in paths if _is_protected(p, patch, config)]
+    inside = tuple(f"{normpath(folder.strip('/'))}/" for folder in config.directories)
+    outside = [p for p in paths if inside and "./" not in inside and not p.startswith(inside)]
     entries = patch.patched.entries
     links = [p for p in paths if p in entries and entries[p].mode in (SYMLINK, SUBMODULE)]
     if not paths:
@@ -61,8 +63,12 @@ def fixes_nothing(patch: Patch) -> Check | None:
     return Check(name="fix", detail=detail, allows=Level.REJECTED)
 
 
-def _is_protected(path: str, config: GateConfig) -> bool:
-    is_listed = _matches(path, [*PROTECTED, *config.protected])
+def _is_protected(path: str, patch: Patch, config: GateConfig) -> bool:
+    # Inside a package, `setup.py` is a module like any other.
+    is_module = (
+        basename(path) == "setup.py" and f"{dirname(path)}/__init__.py" in patch.base.entries
+    )
+    is_listed = _matches(path, [*([] if is_module else PROTECTED), *config.protected])
     return is_listed and not _matches(path, config.unprotected)
 
 
@@ -78,5 +84,5 @@ def _matches(path: str, patterns: Iterable[str]) -> bool:
 
 
 def _changed_lines(patch: Patch) -> int:
-    rows = patch.patched.compare(patch.base, "-z", "--numstat").split(b"\0")
-    return sum(int(number) for row in rows for number in row.split(b"\t")[:2] if number.isdigit())
+    hunks = re.findall(r"^@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))?", patch.diff(context=0), re.M)
+    return sum(int(size or 1) for hunk in hunks for size in hunk)

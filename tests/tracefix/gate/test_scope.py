@@ -8,7 +8,7 @@ from tracefix.gate.patch import Patch
 
 @pytest.fixture
 def check(make_tree):
-    base = make_tree({"app/a.py": "1\n"})
+    base = make_tree({"app/a.py": "1\n", "app/__init__.py": ""})
     return lambda files, **rules: scope.check(
         Patch(base, changed(base, files)), GateConfig(**rules)
     )
@@ -22,6 +22,7 @@ def check(make_tree):
         "docs/claude.md",
         "web/package-lock.json",
         "uv.lock",
+        "lib/setup.py",
         "requirements/dev.txt",
         "test-requirements.txt",
     ],
@@ -32,9 +33,7 @@ def test_protected_paths_reject(check, path):
 
 
 def test_source_with_a_similar_name_is_not_protected(check):
-    assert check(
-        {"app/requirements/parse.py": "x", "app/lock.py": "x", "app/github.py": "x"}
-    ).passed
+    assert check({"app/requirements/parse.py": "x", "app/lock.py": "x", "app/setup.py": "x"}).passed
 
 
 @pytest.mark.parametrize(
@@ -50,3 +49,23 @@ def test_a_repository_s_limits_reject(check, rules, fault):
     files = {"app/a.py": "2\n", "apple/b.py": "3\n"}
     assert check(files).passed
     assert fault in check(files, **rules).detail
+
+
+def test_the_root_as_a_directory_admits_everything(check):
+    assert check({"b.py": "x"}, directories=["."]).passed
+
+
+def test_a_file_that_looks_binary_still_has_its_lines_counted(check):
+    assert "901 lines" in check({"a.js": "// \0\n" + "x();\n" * 900}).detail
+
+
+def test_source_that_is_named_like_a_test_is_told_by_the_baseline(make_tree):
+    source = ["pkg/api_spec.py", "pkg/test/client.py", "pkg/tests.py"]
+    tests = ["app/tests/data.json", "app/tests/test_a.py", "tests/factories.py"]
+    base = make_tree(dict.fromkeys(source + tests, "old"))
+
+    patch = Patch(
+        base, changed(base, dict.fromkeys(source + tests, "new")), ["app/tests/test_a.py"]
+    )
+
+    assert (patch.source, patch.tests) == (source, tests)
