@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import replace
@@ -97,6 +98,9 @@ async def serving(
     )
     server, listener = _Server(settings), listen(config.server, "server.listen")
     url = f"http://{config.server.listen.rpartition(':')[0]}:{listener.getsockname()[1]}"
+    # SQLite gives up the interpreter at every row. Beside a busy worker, the default would make
+    # each row wait 5 ms to get it back, while holding the ledger's write lock.
+    sys.setswitchinterval(0.0002)
     gc.freeze()  # or each full collection walks every imported module while senders wait
     task = asyncio.create_task(server.serve([listener]))
     for name in reception.receivers:

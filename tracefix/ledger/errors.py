@@ -13,12 +13,12 @@ from tracefix.models import Value
 from tracefix.models.error import Count, ErrorKey, Standing
 from tracefix.models.event import ErrorEvent
 
-FRESH = timedelta(minutes=1)
+FRESH = timedelta(minutes=10)
 """A stored event is replaced no sooner, because redacting one costs more than all the rest."""
-LULL = timedelta(seconds=3)
-"""A known error's workflow hears of its new count once it has stopped for this long..."""
-OVERDUE = timedelta(minutes=1)
-"""...or this often while it goes on."""
+
+# A known error's workflow hears of its count after a pause: a short one if the count has doubled,
+# since it may then act. Each report takes Temporal longer than a hundred deliveries take us.
+LULL, QUIET, OVERDUE = timedelta(seconds=3), timedelta(seconds=20), timedelta(minutes=5)
 
 
 @dataclass(frozen=True)
@@ -56,16 +56,25 @@ class Errors:
 
     def add(self, connection: sa.Connection, sightings: Sequence[Sighting]) -> None:
         """Part of the inbox's transaction, so that an event is counted exactly once."""
-        for sighting in sightings:
-            moment, count = now(), sighting.count
-            values: dict[str, object] = {
-                "r": sighting.key.repository,
-                "f": sighting.key.fingerprint,
-                "now": moment,
-            }
-            values |= {"all": count.occurrences, "live": count.in_production}
-            if not connection.execute(_COUNT, values | {"fresh": moment - FRESH}).rowcount:
-                connection.execute(self._upsert, _row(sighting, count.occurrences))
+        if not sightings:
+            return
+        sampled = sa.select(
+            errors.c.repository, errors.c.fingerprint, errors.c.in_production
+        ).where(
+            errors.c.repository.in_({sighting.key.repository for sighting in sightings}),
+            errors.c.fingerprint.in_({sighting.key.fingerprint for sighting in sightings}),
+            errors.c.sampled_at > now() - FRESH,
+        )
+        is_live = {_key(row): row.in_production > 0 for row in connection.execute(sampled)}
+        counts, samples = [], []
+        for one in sightings:
+            if one.key in is_live and (is_live[one.key] or not one.count.in_production):
+                counts.append(_increase(one))
+            else:
+                samples.append(_row(one, one.count.occurrences))
+        for statement, rows in ((_COUNT, counts), (self._upsert, samples)):
+            if rows:
+                connection.execute(statement, rows)
 
     def add_by_hand(self, sighting: Sighting) -> None:
         """An error that a person brought. No workflow is told, so nothing triages it."""
@@ -83,7 +92,12 @@ class Errors:
         """The most frequent first. Past its source's rate, an error that is new has to wait."""
         pending = sa.select(*_SUMMARY).where(errors.c.unforwarded > 0)
         pending = pending.order_by(errors.c.unforwarded.desc())
-        is_due = sa.or_(errors.c.last_seen < now() - LULL, errors.c.forwarded_at < now() - OVERDUE)
+        has_doubled = errors.c.unforwarded * 2 >= errors.c.occurrences
+        is_due = sa.or_(
+            has_doubled & (errors.c.last_seen < now() - LULL),
+            errors.c.last_seen < now() - QUIET,
+            errors.c.forwarded_at < now() - OVERDUE,
+        )
         known = pending.where(errors.c.admitted_at.is_not(None), is_due)
         new = pending.where(errors.c.admitted_at.is_(None))
         lately = sa.select(errors.c.source, sa.func.count()).group_by(errors.c.source)
@@ -135,8 +149,6 @@ _NEW = Standing()
 _COUNT = (
     errors.update()
     .where(errors.c.repository == sa.bindparam("r"), errors.c.fingerprint == sa.bindparam("f"))
-    .where(errors.c.sampled_at > sa.bindparam("fresh"))
-    .where(sa.or_(errors.c.in_production > 0, sa.bindparam("live") == 0))
     .values(
         occurrences=errors.c.occurrences + sa.bindparam("all"),
         in_production=errors.c.in_production + sa.bindparam("live"),
@@ -144,7 +156,6 @@ _COUNT = (
         last_seen=sa.bindparam("now"),
     )
 )
-"""Only counts, if the stored event is recent and these occurrences have no better one."""
 
 
 def _upsert(engine: sa.Engine) -> sa.Insert:
@@ -160,6 +171,12 @@ def _upsert(engine: sa.Engine) -> sa.Insert:
         index_elements=list(errors.primary_key),
         set_={**sums, **samples, "last_seen": new.last_seen, "sampled_at": new.sampled_at},
     )
+
+
+def _increase(sighting: Sighting) -> dict[str, object]:
+    key, count = sighting.key, sighting.count
+    amounts = {"all": count.occurrences, "live": count.in_production}
+    return {"r": key.repository, "f": key.fingerprint, "now": now(), **amounts}
 
 
 def _row(sighting: Sighting, unforwarded: int) -> dict[str, object]:

@@ -137,7 +137,7 @@ def _sightings(entries: Sequence[Entry]) -> list[Sighting]:
         if isinstance(entry, Occurrence):
             groups[entry.error].append(entry)
     sightings = []
-    # In one order everywhere, so that two bridges cannot deadlock on each other's rows.
+    # In one order everywhere, so that two bridges seldom wait for each other's rows.
     for key, group in sorted(groups.items(), key=lambda item: item[0].workflow_id):
         live = [occurrence for occurrence in group if occurrence.in_production]
         sample = (live or group)[-1]
