@@ -16,8 +16,7 @@ from activities.gate import GateActivities
 from activities.intake import IntakeActivities
 from activities.publishing import PublishingActivities
 from activities.step import Activities
-from tracefix import places
-from tracefix.blobs import FolderBlobs
+from tracefix.blobs.providers import open_blobs
 from tracefix.codebase import Codebase
 from tracefix.config.service import Config
 from tracefix.ledger import Ledger
@@ -58,7 +57,7 @@ def open_clients(config: Config) -> Iterator[Clients]:
         yield Clients(
             config=config,
             ledger=stack.enter_context(closing(Ledger(config.storage))),
-            blobs=FolderBlobs(places.home() / "blobs"),
+            blobs=open_blobs(config.storage),
             redactor=redactor,
             reception=stack.enter_context(closing(Reception(config, redactor))),
             model=model,

@@ -24,7 +24,7 @@ from tests.support.command import APP_SOURCE, SECRET, Service
 from tests.support.processes import eventually, free_port, serving
 from tests.support.repos import commit
 from tests.support.temporal import temporal_server
-from tracefix.config.service import StorageConfig
+from tracefix.config.storage import StorageConfig
 from tracefix.ledger import Ledger
 from tracefix_app.demo import shop
 from tracefix_app.demo.scripted_model import ScriptedModel, call

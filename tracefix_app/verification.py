@@ -4,8 +4,7 @@ import logging
 from contextlib import closing
 from functools import partial
 
-from tracefix import places
-from tracefix.blobs import FolderBlobs
+from tracefix.blobs.providers import open_blobs
 from tracefix.codebase import Codebase
 from tracefix.config.service import Config
 from tracefix.gate.diffs import apply_diff
@@ -37,7 +36,7 @@ def verify(config: Config, event: ErrorEvent, diff: bytes) -> tuple[GateReport, 
         if suite is None:
             return judge_unrun(Patch(base, patched), rules), lowest
         log.info("Setting up, and running the tests before the patch")
-        baseline = codebase.baseline(suite, FolderBlobs(places.home() / "blobs"))
+        baseline = codebase.baseline(suite, open_blobs(config.storage))
         log.info("Testing the patch")
         trial = Trial(suite, baseline, map_frames(event, base.entries), patched)
         return judge(trial, rules), lowest

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from tests.support.temporal import soon
-from tracefix.config.service import TemporalConfig
+from tracefix.config.temporal import TemporalConfig
 from tracefix_app import temporal
 from tracefix_app.temporal import keeper
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.command import APP_SOURCE, SECRET, TRACE, Service, document, tracefix
 from tests.support.processes import eventually
-from tracefix.config.service import StorageConfig
+from tracefix.config.storage import StorageConfig
 from tracefix.ledger import Ledger
 
 pytestmark = pytest.mark.slow

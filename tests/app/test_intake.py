@@ -11,7 +11,7 @@ import pytest
 from tests.support.command import APP_SOURCE, SECRET, TRACE, Service, document, tracefix
 from tests.support.processes import eventually, free_port
 from tests.support.temporal import temporal_server
-from tracefix.config.service import StorageConfig
+from tracefix.config.storage import StorageConfig
 from tracefix.ledger import Ledger
 from tracefix.ledger.entries import Unusable
 from tracefix_app.demo.scripted_model import call

@@ -1,4 +1,5 @@
-from tracefix.blobs import FolderBlobs, Slot
+from tracefix.blobs import Slot
+from tracefix.blobs.folder import FolderBlobs
 from tracefix.dossier import Text
 
 

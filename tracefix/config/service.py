@@ -19,10 +19,14 @@ from pydantic import (
 
 from tracefix.config import tomlfile
 from tracefix.config.model import ModelConfig
+from tracefix.config.notify import NotifyConfig
 from tracefix.config.repos import LocalRepo, Repo
+from tracefix.config.retention import RetentionConfig
 from tracefix.config.sandbox import SandboxConfig
-from tracefix.config.section import BaseUrl, Name, Secret, Section
+from tracefix.config.section import Name, Section
 from tracefix.config.sources import LogSource, SourceConfig, TrackerSource
+from tracefix.config.storage import StorageConfig
+from tracefix.config.temporal import TemporalConfig
 from tracefix.errors import InputError
 from tracefix.redact.names import is_secret
 
@@ -41,19 +45,6 @@ class ServerConfig(Section):
     def address(self) -> tuple[str, int]:
         host, _, port = self.listen.rpartition(":")
         return host.strip("[]"), int(port)
-
-
-class TemporalConfig(Section):
-    address: str | None = None
-    """An outside server. Unset, tracefix runs one of its own."""
-    namespace: str = "default"
-    task_queue: str = "tracefix"
-    ui_url: BaseUrl | None = None
-
-
-class StorageConfig(Section):
-    ledger: Secret | None = None
-    """An SQLAlchemy URL. Unset, a SQLite file in TRACEFIX_HOME."""
 
 
 class InboxConfig(Section):
@@ -82,6 +73,7 @@ class Config(Section):
     server: ServerConfig = ServerConfig()
     temporal: TemporalConfig = TemporalConfig()
     storage: StorageConfig = StorageConfig()
+    retention: RetentionConfig = RetentionConfig()
     inbox: InboxConfig = InboxConfig()
     model: ModelConfig = ModelConfig()
     triage: TriageConfig = TriageConfig()
@@ -89,6 +81,7 @@ class Config(Section):
     sandbox: SandboxConfig = SandboxConfig()
     repos: dict[Name, Repo] = {}
     sources: dict[Name, SourceConfig] = {}
+    notify: dict[Name, NotifyConfig] = {}
 
     @model_validator(mode="after")
     def _named_repositories_exist(self) -> Self:

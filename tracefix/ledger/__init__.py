@@ -1,12 +1,14 @@
 """The ledger: what must outlive a workflow run."""
 
-from tracefix.config.service import StorageConfig
+from tracefix.config.storage import StorageConfig
 from tracefix.ledger import database
 from tracefix.ledger.attempts import Attempts
 from tracefix.ledger.audit import AuditLog
 from tracefix.ledger.cursors import Cursors
 from tracefix.ledger.errors import Errors
 from tracefix.ledger.inbox import Inbox
+from tracefix.ledger.notices import Notices
+from tracefix.ledger.orders import Orders
 
 
 class Ledger:
@@ -17,6 +19,8 @@ class Ledger:
         self.cursors = Cursors(self._engine, self.inbox)
         self.attempts = Attempts(self._engine)
         self.audit = AuditLog(self._engine)
+        self.orders = Orders(self._engine)
+        self.notices = Notices(self._engine)
 
     def close(self) -> None:
         self._engine.dispose()

@@ -9,6 +9,7 @@ from tracefix.ledger.tables import attempts, now
 from tracefix.models import Value
 from tracefix.models.attempt import Attempt, Ending
 from tracefix.models.error import ErrorKey
+from tracefix.models.order import Question
 
 
 class AttemptRecord(Value):
@@ -17,6 +18,7 @@ class AttemptRecord(Value):
     stage: str
     started_at: datetime
     ended_at: datetime | None
+    question: Question | None
     ending: Ending | None
 
 
@@ -39,11 +41,15 @@ class Attempts:
     def set_stage(self, attempt: Attempt, stage: str) -> None:
         self._update_if_open(attempt, stage=stage)
 
+    def set_question(self, attempt: Attempt, question: Question | None) -> None:
+        self._update_if_open(attempt, question=question and question.model_dump_json())
+
     def end(self, attempt: Attempt, ending: Ending) -> None:
         self._update_if_open(
             attempt,
             stage="ended",
             ended_at=now(),
+            question=None,
             outcome=ending.outcome,
             ending=ending.model_dump_json(),
         )
@@ -78,6 +84,7 @@ class Attempts:
                     stage=row.stage,
                     started_at=row.started_at,
                     ended_at=row.ended_at,
+                    question=row.question and Question.model_validate_json(row.question),
                     ending=row.ending and Ending.model_validate_json(row.ending),
                 )
                 for row in connection.execute(query)

@@ -68,6 +68,7 @@ attempts = sa.Table(
     sa.Column("stage", sa.Text, nullable=False),
     sa.Column("started_at", Moment, nullable=False, index=True),
     sa.Column("ended_at", Moment),
+    sa.Column("question", sa.Text),
     sa.Column("outcome", sa.Text),
     sa.Column("ending", sa.Text),
     sa.Index("attempts_by_error", "repository", "fingerprint", "number"),
@@ -96,4 +97,83 @@ sandbox_audit_log = sa.Table(
     sa.Column("command", sa.Text, nullable=False),
     sa.Column("exit_code", sa.Integer),
     sa.Column("seconds", sa.Float, nullable=False),
+)
+
+orders = sa.Table(
+    "orders",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("placed_at", Moment, nullable=False),
+    sa.Column("command", sa.Text, nullable=False),
+    sa.Column("who", sa.Text, nullable=False),
+    sa.Column("via", sa.Text, nullable=False),
+    sa.Column("why", sa.Text, nullable=False),
+    sa.Column("attempt", sa.Text, index=True),
+    sa.Column("diff", sa.Text),
+    sa.Column("is_delivered", sa.Boolean, nullable=False, index=True),
+    sa.Column("refusal", sa.Text),
+)
+
+model_calls = sa.Table(
+    "model_calls",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("started_at", Moment, nullable=False, index=True),
+    sa.Column("lease", sa.Text, nullable=False, index=True),
+    sa.Column("is_budgeted", sa.Boolean, nullable=False),
+    sa.Column("repository", sa.Text, nullable=False),
+    sa.Column("fingerprint", sa.Text, nullable=False),
+    sa.Column("attempt", sa.Text, index=True),
+    sa.Column("purpose", sa.Text, nullable=False),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("is_answered", sa.Boolean, nullable=False),
+    sa.Column("input_tokens", sa.BigInteger, nullable=False),
+    sa.Column("output_tokens", sa.BigInteger, nullable=False),
+    sa.Column("cache_read_tokens", sa.BigInteger, nullable=False),
+    sa.Column("cache_write_tokens", sa.BigInteger, nullable=False),
+    sa.Column("dollars", sa.Double, nullable=False),
+)
+
+closed_leases = sa.Table(
+    "closed_leases",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("closed_at", Moment, nullable=False, index=True),
+)
+
+budgets = sa.Table(
+    "budgets",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("holdings", sa.Text, nullable=False),
+)
+
+pull_requests = sa.Table(
+    "pull_requests",
+    metadata,
+    sa.Column("attempt", sa.Text, primary_key=True),
+    sa.Column("repository", sa.Text, nullable=False),
+    sa.Column("fingerprint", sa.Text, nullable=False),
+    sa.Column("branch", sa.Text, nullable=False),
+    sa.Column("base", sa.Text, nullable=False),
+    sa.Column("number", sa.Integer),
+    sa.Column("url", sa.Text),
+    sa.Column("state", sa.Text, nullable=False, index=True),
+    sa.Column("opened_at", Moment, nullable=False),
+    sa.Column("watched_at", Moment),
+    sa.Column("closed_at", Moment),
+)
+
+notices = sa.Table(
+    "notices",
+    metadata,
+    sa.Column("channel", sa.Text, primary_key=True),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("created_at", Moment, nullable=False, index=True),
+    sa.Column("occasion", sa.Text, nullable=False),
+    sa.Column("payload", sa.Text, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("sent_at", Moment),
+    sa.Column("problem", sa.Text),
+    sa.Index("notices_by_state", "state", "channel", "created_at"),
 )

@@ -1,12 +1,9 @@
 """Commands that read the ledger. They work while nothing else runs."""
 
-from typing import Annotated
-
 import typer
 
-from tracefix.errors import InputError
 from tracefix_app.cli import options, terminal
-from tracefix_app.cli.options import AsJson, ConfigFile, Limit
+from tracefix_app.cli.options import AsJson, AttemptId, ConfigFile, Limit
 
 app = typer.Typer()
 
@@ -44,23 +41,11 @@ def attempts(config: ConfigFile = None, limit: Limit = None, as_json: AsJson = F
 
 
 @app.command()
-def show(
-    attempt: Annotated[str, typer.Argument(help="An attempt's id, or a part of it.")],
-    config: ConfigFile = None,
-    as_json: AsJson = False,
-) -> None:
+def show(attempt: AttemptId, config: ConfigFile = None, as_json: AsJson = False) -> None:
     """Show an attempt: its analysis, description and diff."""
-    from tracefix import places
-    from tracefix.blobs import FolderBlobs
     from tracefix_app import views
 
     with options.open_ledger(config) as ledger:
-        exact = ledger.attempts.get(attempt)
-        found = [exact] if exact else ledger.attempts.matching(attempt, limit=5)
-        if not found:
-            raise InputError(f"No attempt matches {attempt}; `tracefix attempts` lists them.")
-        if len(found) > 1:
-            ids = ", ".join(record.attempt.id for record in found)
-            raise InputError(f"Several attempts match {attempt}; choose one of {ids}.")
-        document = views.attempt_in_full(found[0], ledger, FolderBlobs(places.home() / "blobs"))
+        record = options.find_attempt(ledger, attempt)
+        document = views.attempt_in_full(record, ledger, options.open_blobs(config))
     (terminal.print_json if as_json else terminal.print_attempt)(document)

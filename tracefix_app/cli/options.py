@@ -10,8 +10,10 @@ import typer
 from tracefix.errors import InputError
 
 if TYPE_CHECKING:
+    from tracefix.blobs import BlobStore
     from tracefix.config.service import Config
     from tracefix.ledger import Ledger
+    from tracefix.ledger.attempts import AttemptRecord
     from tracefix.models.event import ErrorEvent
 
 DEFAULT_CONFIG = Path("tracefix.toml")
@@ -20,6 +22,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Default: ./tracefix.toml.")
 ]
+AttemptId = Annotated[str, typer.Argument(metavar="ID", help="An attempt's id, or a part of it.")]
 Limit = Annotated[int | None, typer.Option(min=1, help="Show only the latest so many.")]
 ErrorFile = Annotated[
     str, typer.Argument(metavar="FILE", help="An event or a printed trace; - is standard input.")
@@ -52,9 +55,29 @@ def optional_config(path: Path | None, *tables: str) -> "Config":
     return load(path, *tables) if path else Config()
 
 
+def nearest_config(path: Path | None, *tables: str) -> "Config":
+    """As `optional_config`, but ./tracefix.toml is read if it is there."""
+    return optional_config(path or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None), *tables)
+
+
 def open_ledger(path: Path | None) -> closing["Ledger"]:
     from tracefix.ledger import Ledger
 
-    if path is None and DEFAULT_CONFIG.exists():
-        path = DEFAULT_CONFIG
-    return closing(Ledger(optional_config(path, "storage").storage))
+    return closing(Ledger(nearest_config(path, "storage").storage))
+
+
+def open_blobs(path: Path | None) -> "BlobStore":
+    from tracefix.blobs import providers
+
+    return providers.open_blobs(nearest_config(path, "storage").storage)
+
+
+def find_attempt(ledger: "Ledger", name: str) -> "AttemptRecord":
+    exact = ledger.attempts.get(name)
+    found = [exact] if exact else ledger.attempts.matching(name, limit=5)
+    if not found:
+        raise InputError(f"No attempt matches {name}; `tracefix attempts` lists them.")
+    if len(found) > 1:
+        ids = ", ".join(record.attempt.id for record in found)
+        raise InputError(f"Several attempts match {name}; choose one of {ids}.")
+    return found[0]

@@ -10,7 +10,7 @@ from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig
 
-from tracefix.config.service import TemporalConfig
+from tracefix.config.temporal import TemporalConfig
 from tracefix_app.temporal.embedded import Embedded
 
 log = logging.getLogger("tracefix")

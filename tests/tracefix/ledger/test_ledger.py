@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from alembic import command
 
-from tracefix.config.service import StorageConfig
+from tracefix.config.storage import StorageConfig
 from tracefix.ledger import Ledger, database
 from tracefix.ledger.entries import Occurrence
 from tracefix.ledger.inbox import EntryState

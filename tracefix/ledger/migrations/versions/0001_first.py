@@ -18,12 +18,30 @@ def upgrade() -> None:
         sa.Column("stage", sa.Text(), nullable=False),
         sa.Column("started_at", sa.DateTime(), nullable=False),
         sa.Column("ended_at", sa.DateTime(), nullable=True),
+        sa.Column("question", sa.Text(), nullable=True),
         sa.Column("outcome", sa.Text(), nullable=True),
         sa.Column("ending", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("attempts_by_error", "attempts", ["repository", "fingerprint", "number"])
-    op.create_index(op.f("ix_attempts_started_at"), "attempts", ["started_at"])
+    op.create_index(
+        "attempts_by_error", "attempts", ["repository", "fingerprint", "number"], unique=False
+    )
+    op.create_index(op.f("ix_attempts_started_at"), "attempts", ["started_at"], unique=False)
+    op.create_table(
+        "budgets",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("holdings", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "closed_leases",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("closed_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(
+        op.f("ix_closed_leases_closed_at"), "closed_leases", ["closed_at"], unique=False
+    )
     op.create_table(
         "cursors",
         sa.Column("source", sa.Text(), nullable=False),
@@ -53,9 +71,9 @@ def upgrade() -> None:
         sa.Column("standing", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("repository", "fingerprint"),
     )
-    op.create_index("errors_by_admission", "errors", ["admitted_at", "source"])
-    op.create_index(op.f("ix_errors_last_seen"), "errors", ["last_seen"])
-    op.create_index(op.f("ix_errors_unforwarded"), "errors", ["unforwarded"])
+    op.create_index("errors_by_admission", "errors", ["admitted_at", "source"], unique=False)
+    op.create_index(op.f("ix_errors_last_seen"), "errors", ["last_seen"], unique=False)
+    op.create_index(op.f("ix_errors_unforwarded"), "errors", ["unforwarded"], unique=False)
     op.create_table(
         "inbox",
         sa.Column("source", sa.Text(), nullable=False),
@@ -66,7 +84,75 @@ def upgrade() -> None:
         sa.Column("problem", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("source", "key"),
     )
-    op.create_index("inbox_by_state", "inbox", ["state", "received_at"])
+    op.create_index("inbox_by_state", "inbox", ["state", "received_at"], unique=False)
+    op.create_table(
+        "model_calls",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("started_at", sa.DateTime(), nullable=False),
+        sa.Column("lease", sa.Text(), nullable=False),
+        sa.Column("is_budgeted", sa.Boolean(), nullable=False),
+        sa.Column("repository", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("attempt", sa.Text(), nullable=True),
+        sa.Column("purpose", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("is_answered", sa.Boolean(), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("cache_read_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("cache_write_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("dollars", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_model_calls_attempt"), "model_calls", ["attempt"], unique=False)
+    op.create_index(op.f("ix_model_calls_lease"), "model_calls", ["lease"], unique=False)
+    op.create_index(op.f("ix_model_calls_started_at"), "model_calls", ["started_at"], unique=False)
+    op.create_table(
+        "notices",
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("occasion", sa.Text(), nullable=False),
+        sa.Column("payload", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("sent_at", sa.DateTime(), nullable=True),
+        sa.Column("problem", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("channel", "id"),
+    )
+    op.create_index(op.f("ix_notices_created_at"), "notices", ["created_at"], unique=False)
+    op.create_index("notices_by_state", "notices", ["state", "channel", "created_at"], unique=False)
+    op.create_table(
+        "orders",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("placed_at", sa.DateTime(), nullable=False),
+        sa.Column("command", sa.Text(), nullable=False),
+        sa.Column("who", sa.Text(), nullable=False),
+        sa.Column("via", sa.Text(), nullable=False),
+        sa.Column("why", sa.Text(), nullable=False),
+        sa.Column("attempt", sa.Text(), nullable=True),
+        sa.Column("diff", sa.Text(), nullable=True),
+        sa.Column("is_delivered", sa.Boolean(), nullable=False),
+        sa.Column("refusal", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_orders_attempt"), "orders", ["attempt"], unique=False)
+    op.create_index(op.f("ix_orders_is_delivered"), "orders", ["is_delivered"], unique=False)
+    op.create_table(
+        "pull_requests",
+        sa.Column("attempt", sa.Text(), nullable=False),
+        sa.Column("repository", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("branch", sa.Text(), nullable=False),
+        sa.Column("base", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=True),
+        sa.Column("url", sa.Text(), nullable=True),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("opened_at", sa.DateTime(), nullable=False),
+        sa.Column("watched_at", sa.DateTime(), nullable=True),
+        sa.Column("closed_at", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("attempt"),
+    )
+    op.create_index(op.f("ix_pull_requests_state"), "pull_requests", ["state"], unique=False)
     op.create_table(
         "sandbox_audit_log",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -80,4 +166,6 @@ def upgrade() -> None:
         sa.Column("seconds", sa.Float(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index(op.f("ix_sandbox_audit_log_attempt"), "sandbox_audit_log", ["attempt"])
+    op.create_index(
+        op.f("ix_sandbox_audit_log_attempt"), "sandbox_audit_log", ["attempt"], unique=False
+    )

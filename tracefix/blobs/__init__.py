@@ -1,10 +1,7 @@
 """Immutable bulk, kept out of workflow histories."""
 
-import os
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
 from pydantic import BaseModel
@@ -19,30 +16,6 @@ class BlobStore(Protocol):
 
     def create(self, key: str, data: bytes) -> bool:
         """Store the data whole, unless the key is taken. True if it was stored."""
-
-
-class FolderBlobs:
-    def __init__(self, root: Path) -> None:
-        self._root = root
-
-    def get(self, key: str) -> bytes | None:
-        try:
-            return (self._root / key).read_bytes()
-        except FileNotFoundError:
-            return None
-
-    def create(self, key: str, data: bytes) -> bool:
-        path = self._root / key
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".") as draft:
-            draft.write(data)
-            draft.flush()
-            os.fsync(draft.fileno())
-            try:
-                os.link(draft.name, path)  # unlike a rename, never replaces
-            except FileExistsError:
-                return False
-        return True
 
 
 @dataclass(frozen=True)

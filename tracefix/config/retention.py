@@ -1,0 +1,7 @@
+"""The `[retention]` table."""
+
+from tracefix.config.section import Section
+
+
+class RetentionConfig(Section):
+    pass

@@ -1,0 +1,37 @@
+"""What people are told in chat."""
+
+from typing import Literal
+
+from tracefix.models import Value
+from tracefix.models.error import ErrorKey
+from tracefix.models.gate import Level
+
+Occasion = Literal["triage", "proposal", "pull_request", "ending"]
+
+
+class Notice(Value):
+    """Redacted, but not escaped: all its text may be a forger's or a model's."""
+
+    id: str
+    """The same however often its sender is retried."""
+    occasion: Occasion
+    error: ErrorKey
+    title: str
+    """The error's."""
+    verdict: str
+    """Triage's decision, an attempt's outcome, "awaiting_approval", "merged" or "closed"."""
+    reason: str
+    """Triage's reasoning, the gate's evidence, or why the attempt ended."""
+    occurrences: int
+    attempt: str | None = None
+    level: Level | None = None
+    root_cause: str | None = None
+    next_step: str | None = None
+    diff: str | None = None
+    """With a proposal: a dry run's, or one that awaits approval."""
+    awaiting: str | None = None
+    """The diff's digest, if people can approve or reject it."""
+    branch: str | None = None
+    pull_request: str | None = None
+    workflow_url: str | None = None
+    dollars: float | None = None
