@@ -32,6 +32,10 @@ TRIAGE = _policy(minutes=30, tries=15, longest_wait=120)
 # The sandbox has its own, configured limits. These only catch a stuck worker.
 SANDBOX = _policy(minutes=240, tries=5)
 TURN = _policy(minutes=240, tries=8)
+# About a day, which is as long as a notice is worth sending.
+CHAT = _policy(minutes=1, tries=300, longest_wait=300)
+# The next scheduled run goes on where one that gives up has stopped.
+EXPORT = _policy(minutes=10, tries=5)
 
 
 def explain(error: ActivityError) -> str:
