@@ -1,6 +1,6 @@
 """Immutable bulk, kept out of workflow histories."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
@@ -16,6 +16,19 @@ class BlobStore(Protocol):
 
     def create(self, key: str, data: bytes) -> bool:
         """Store the data whole, unless the key is taken. True if it was stored."""
+
+    def keys(self, prefix: str) -> Iterator[str]:
+        """Every key under a prefix that ends in "/", in order."""
+
+    def delete(self, prefix: str) -> None:
+        """Remove everything under a prefix that ends in "/". Safe to repeat."""
+
+
+def check_prefix(prefix: str) -> None:
+    """A slip such as an empty id must not select, and then delete, more than was meant."""
+    *folders, rest = prefix.split("/")
+    if rest or not folders or {"", ".", ".."} & set(folders):
+        raise ValueError(f'{prefix!r} is no prefix of blobs; one looks like "attempts/1/".')
 
 
 @dataclass(frozen=True)

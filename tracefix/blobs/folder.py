@@ -1,8 +1,13 @@
 """Blobs as files. Workers on several machines need a store that they share."""
 
 import os
+import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+
+from tracefix.blobs import check_prefix
 
 
 class FolderBlobs:
@@ -27,3 +32,19 @@ class FolderBlobs:
             except FileExistsError:
                 return False
         return True
+
+    def keys(self, prefix: str) -> Iterator[str]:
+        check_prefix(prefix)
+        files = (
+            Path(folder, name)
+            for folder, _, names in os.walk(self._root / prefix)
+            for name in names
+            if not name.startswith(".")  # a draft
+        )
+        return iter(sorted(file.relative_to(self._root).as_posix() for file in files))
+
+    def delete(self, prefix: str) -> None:
+        check_prefix(prefix)
+        while (folder := self._root / prefix).is_dir():
+            with suppress(FileNotFoundError):  # another process is deleting it too
+                shutil.rmtree(folder)
