@@ -4,11 +4,14 @@ import os
 import shutil
 import subprocess
 import tempfile
+import uuid
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from tests.support.processes import eventually, free_port
+from tracefix.config.storage import StorageConfig
 from tracefix.programs import Program
 
 
@@ -41,3 +44,20 @@ def postgres():
         finally:
             process.terminate()
     shutil.rmtree(folder)
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """A new, empty database."""
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(f"postgresql://postgres@{postgres}", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'UTF8'")
+    return f"postgresql://postgres@{postgres}/{name}"
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def storage(request):
+    """The `[storage]` table, once for each kind of database."""
+    if request.param == "sqlite":
+        return StorageConfig()
+    return StorageConfig(ledger=request.getfixturevalue("postgres_url"))

@@ -5,7 +5,6 @@ from datetime import timedelta
 import pytest
 from alembic import command
 
-from tracefix.config.storage import StorageConfig
 from tracefix.ledger import Ledger, database
 from tracefix.ledger.entries import Occurrence
 from tracefix.ledger.inbox import EntryState
@@ -17,8 +16,8 @@ KEY = ErrorKey(repository="shop", fingerprint="v1-0")
 
 
 @pytest.fixture
-def ledger():
-    with closing(Ledger(StorageConfig())) as opened:
+def ledger(storage):
+    with closing(Ledger(storage)) as opened:
         yield opened
 
 
@@ -27,8 +26,8 @@ def seen(name, environment="production"):
     return Occurrence("app", name, KEY, environment == "production", lambda: event)
 
 
-def test_the_migrations_build_the_tables_that_the_code_declares():
-    engine = database.connect(None)
+def test_the_migrations_build_the_tables_that_the_code_declares(storage):
+    engine = database.connect(storage.ledger and storage.ledger.get_secret_value())
     with engine.connect() as connection:
         command.check(database.migrations(connection))
     engine.dispose()
