@@ -13,6 +13,7 @@ from activities.attempts import AttemptActivities
 from activities.clients import Clients
 from activities.errors import ErrorActivities
 from activities.gate import GateActivities
+from activities.housekeeping import HousekeepingActivities
 from activities.intake import IntakeActivities
 from activities.publishing import PublishingActivities
 from activities.step import Activities
@@ -37,6 +38,7 @@ ACTIVITIES: list[type[Activities]] = [
     AgentActivities,
     GateActivities,
     PublishingActivities,
+    HousekeepingActivities,
 ]
 ACTIVITIES_AT_ONCE = 32
 

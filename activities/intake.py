@@ -1,15 +1,9 @@
-"""Brings errors into the inbox that no webhook carried, and keeps the inbox small."""
-
-from datetime import timedelta
+"""Brings errors into the inbox that no webhook carried."""
 
 from activities.step import Activities, step
 from tracefix.errors import InputError, TracefixError
 from tracefix.ledger.entries import Lead
-from tracefix.ledger.inbox import EntryState
-from tracefix.ledger.tables import now
 from tracefix.models import Value
-
-MOST_KEPT = {EntryState.DONE: 2_000_000, EntryState.SET_ASIDE: 2_000}
 
 
 class DeadEnd(Value):
@@ -45,9 +39,3 @@ class IntakeActivities(Activities):
             raise
         ledger.cursors.advance(cursor, haul.cursor, reception.entries(source, haul.found))
         return haul.has_more
-
-    @step("prune_inbox")
-    def prune(self, state: EntryState) -> bool:
-        """True if there may be more to prune."""
-        before = now() - timedelta(days=self.clients.config.inbox.keep_days)
-        return self.clients.ledger.inbox.prune(state, before, MOST_KEPT[state]) > 0

@@ -4,7 +4,7 @@ from temporalio import workflow
 from temporalio.workflow import execute_activity_method as run
 
 with workflow.unsafe.imports_passed_through():
-    from activities.intake import IntakeActivities
+    from activities.housekeeping import HousekeepingActivities
     from tracefix.ledger.inbox import EntryState
     from workflows import policies
 
@@ -14,5 +14,5 @@ class HousekeepingWorkflow:
     @workflow.run
     async def run(self) -> None:
         for state in (EntryState.DONE, EntryState.SET_ASIDE):
-            while await run(IntakeActivities.prune, state, **policies.LEDGER):
+            while await run(HousekeepingActivities.prune_inbox, state, **policies.LEDGER):
                 pass

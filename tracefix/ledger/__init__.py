@@ -9,6 +9,7 @@ from tracefix.ledger.errors import Errors
 from tracefix.ledger.inbox import Inbox
 from tracefix.ledger.notices import Notices
 from tracefix.ledger.orders import Orders
+from tracefix.ledger.retention import Retention
 
 
 class Ledger:
@@ -21,6 +22,7 @@ class Ledger:
         self.audit = AuditLog(self._engine)
         self.orders = Orders(self._engine)
         self.notices = Notices(self._engine)
+        self.retention = Retention(self._engine)
 
     def close(self) -> None:
         self._engine.dispose()

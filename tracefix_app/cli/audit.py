@@ -1,0 +1,5 @@
+"""The command that accounts for an attempt."""
+
+import typer
+
+app = typer.Typer()
