@@ -1,0 +1,16 @@
+"""Tells people what tracefix does, in the chat service that they use."""
+
+from typing import Protocol
+
+from tracefix.models.digest import Digest
+from tracefix.models.notice import Notice
+
+
+class Notifier(Protocol):
+    pace: float
+    """How many seconds the service wants between two messages."""
+
+    def send(self, news: Notice | Digest) -> None:
+        """One message. Raises TransientError, or TracefixError if it is refused for good."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,73 @@
+"""A Slack channel, through a bot's token or an incoming webhook."""
+
+from tracefix.config.notify import SlackChannel
+from tracefix.errors import TracefixError, TransientError
+from tracefix.http import Api, retry_after
+from tracefix.models.digest import Digest
+from tracefix.models.notice import Notice
+from tracefix.notify import slack_blocks
+from tracefix.notify.hook import Hook
+from tracefix.notify.message import compose
+
+ROOM = 11_000
+"""Slack is reported to refuse blocks of about 13,000 characters in all."""
+
+_PASSING = {
+    "fatal_error",
+    "internal_error",
+    "rate_limited",
+    "ratelimited",
+    "request_timeout",
+    "service_unavailable",
+}
+_REMEDIES = {
+    "channel_not_found": "check `channel`, and invite the app if the channel is private",
+    "not_in_channel": "invite the app to the channel",
+    "is_archived": "unarchive the channel, or set another",
+    "missing_scope": "give the app the scope chat:write",
+}
+
+
+class Slack:
+    pace = 1.0
+
+    def __init__(self, config: SlackChannel) -> None:
+        self._config = config
+        self._api: Api
+        if config.webhook_url:
+            self._api = Hook("Slack", config.webhook_url.get_secret_value())
+        else:
+            token = config.token and config.token.get_secret_value()
+            self._api = Api("Slack", config.api_url, {"Authorization": f"Bearer {token}"})
+
+    def send(self, news: Notice | Digest) -> None:
+        message = compose(news, ROOM)
+        blocks = slack_blocks.layout(message)
+        if isinstance(news, Notice) and news.attempt and news.awaiting and self._config.approvers:
+            blocks.append(slack_blocks.buttons(news.attempt, news.awaiting))
+        request = {
+            # For push notifications. Slack reads markup in it, so it holds only our own words.
+            "text": message.heading,
+            "blocks": blocks,
+            "unfurl_links": False,
+            "unfurl_media": False,
+        }
+        if not isinstance(self._api, Hook):
+            self._post_as_bot(request | {"channel": self._config.channel})
+        elif self._api.post(json=request).text.strip() != "ok":
+            raise TracefixError("What answered is not a Slack webhook; check `webhook_url`.")
+
+    def close(self) -> None:
+        self._api.close()
+
+    def _post_as_bot(self, request: slack_blocks.Json) -> None:
+        response = self._api.call("POST", "/chat.postMessage", json=request)
+        match self._api.json(response):
+            case {"ok": True}:
+                return
+            case {"error": str(code)} if code in _PASSING:
+                raise TransientError(f"Slack answered {code}", retry_after(response.headers))
+            case {"error": str(code)}:
+                remedy = _REMEDIES.get(code, "check `token` and `channel`")
+                raise TracefixError(f"Slack refused ({code[:100]}); {remedy}.")
+        raise TracefixError("What answered is not Slack; check `api_url`.")

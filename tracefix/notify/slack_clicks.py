@@ -1,0 +1,97 @@
+"""What Slack sends when someone presses a button, and how they are answered."""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Literal, Self
+from urllib.parse import parse_qs
+
+import httpx
+from pydantic import BaseModel, Field, Json, SecretStr
+
+from tracefix.config.notify import SlackChannel
+from tracefix.errors import InputError, TracefixError
+from tracefix.models.order import Command, Order, Via
+from tracefix.notify import slack_blocks
+from tracefix.notify.hook import Hook
+from tracefix.sources.proof import is_signed
+
+SKEW_SECONDS = 300
+
+
+def is_from_slack(headers: Mapping[str, str], body: bytes, secret: SecretStr) -> bool:
+    timestamp = headers.get("x-slack-request-timestamp", "")
+    version, _, signature = headers.get("x-slack-signature", "").partition("=")
+    return (
+        version == "v0"
+        and re.fullmatch(r"[0-9]{1,12}", timestamp) is not None
+        and abs(time.time() - int(timestamp)) <= SKEW_SECONDS
+        and is_signed(signature, f"v0:{timestamp}:".encode() + body, secret)
+    )
+
+
+class User(BaseModel):
+    id: str
+    username: str = ""
+
+
+class Subject(BaseModel):
+    attempt: str = Field(pattern=r"^[\w.-]{1,200}$")
+    diff: str = Field(pattern=r"^\w{1,200}$")
+    """Never empty, or the order would hold for whichever diff waits."""
+
+
+class Action(BaseModel):
+    action_id: Literal["approve", "reject"]
+    value: Json[Subject]
+
+
+class Click(BaseModel):
+    type: Literal["block_actions"]
+    user: User
+    actions: tuple[Action]
+    response_url: str = ""
+
+    @classmethod
+    def read(cls, body: bytes) -> Self:
+        try:
+            return cls.model_validate_json(parse_qs(body.decode())["payload"][0])
+        except (KeyError, ValueError):
+            raise InputError("This is not a press of tracefix's Approve or Reject.") from None
+
+    @property
+    def order(self) -> Order:
+        (action,), user = self.actions, self.user
+        return Order(
+            command=Command(action.action_id),
+            who=f"{user.username} ({user.id})" if user.username else user.id,
+            via=Via.SLACK,
+            attempt=action.value.attempt,
+            diff=action.value.diff,
+        )
+
+    def answer(self, channel: SlackChannel, text: str, *, in_public: bool) -> None:
+        if not _is_slacks(self.response_url, channel):
+            raise TracefixError("The address to answer at is not Slack's; check `api_url`.")
+        reply = {
+            "response_type": "in_channel" if in_public else "ephemeral",
+            "replace_original": False,
+            "text": "Decision recorded" if in_public else "Decision not recorded",
+            "blocks": slack_blocks.line(text),
+        }
+        with closing(Hook("Slack", self.response_url)) as hook:
+            hook.post(json=reply)
+
+
+def _is_slacks(address: str, channel: SlackChannel) -> bool:
+    api = httpx.URL(channel.api_url)
+    origins = {(api.scheme, api.netloc), (api.scheme, b"hooks." + api.netloc)}
+    if channel.webhook_url:
+        hook = httpx.URL(channel.webhook_url.get_secret_value())
+        origins.add((hook.scheme, hook.netloc))
+    try:
+        url = httpx.URL(address)
+    except httpx.InvalidURL:
+        return False
+    return (url.scheme, url.netloc) in origins
