@@ -1,0 +1,53 @@
+"""Sends the notices that wait in the ledger."""
+
+from contextlib import closing
+from datetime import timedelta
+
+from activities.step import Activities, log, step
+from tracefix.errors import TracefixError, TransientError
+from tracefix.models.digest import Digest
+from tracefix.models.notice import Notice
+from tracefix.notify import Notifier
+from tracefix.notify.providers import open_notifier
+
+WORTH_SENDING = timedelta(days=1)
+
+
+class ChatActivities(Activities):
+    @step("send_notice")
+    def send_next(self, channel: str) -> float | None:
+        """Gives the seconds to rest before the next one, or None if nothing waited.
+
+        Each try chooses afresh, so a request for approval overtakes a notice that is stuck.
+        """
+        notices, config = self.clients.ledger.notices, self.clients.config.notify.get(channel)
+        if config is None:
+            self._give_up(channel, f"[notify.{channel}] has left the configuration.")
+            return None
+        self._give_up(channel, "It could not be sent within a day.", WORTH_SENDING)
+        notices.fold(channel, config.messages_an_hour)
+        news = notices.next(channel)
+        if news is None:
+            return None
+        with closing(open_notifier(config)) as notifier:
+            return self._send(channel, notifier, news)
+
+    def _send(self, channel: str, notifier: Notifier, news: Notice | Digest) -> float:
+        notices, redact = self.clients.ledger.notices, self.clients.redactor.text
+        try:
+            notifier.send(news)
+        except TransientError as error:
+            notices.mark_delayed(channel, news.id, redact(str(error)))
+            # An absurd wait must not silence the channel for good.
+            wait = error.retry_after and min(error.retry_after, WORTH_SENDING.total_seconds())
+            raise TransientError(str(error), wait) from None
+        except TracefixError as error:
+            notices.mark_failed(channel, news.id, redact(str(error)))
+            log.warning("notify.%s: gave up on %s. %s", channel, news.id, redact(str(error)))
+        else:
+            notices.mark_sent(channel, news.id)
+        return notifier.pace
+
+    def _give_up(self, channel: str, problem: str, older_than: timedelta = timedelta()) -> None:
+        if count := self.clients.ledger.notices.give_up(channel, problem, older_than):
+            log.warning("notify.%s: gave up on %d waiting. %s", channel, count, problem)

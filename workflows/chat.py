@@ -1,0 +1,38 @@
+"""One run for each chat channel that has notices waiting. No fix ever waits for it.
+
+The notices stay in the ledger, so the history holds none of their text.
+"""
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_exception
+from temporalio.workflow import execute_activity_method as run
+
+with workflow.unsafe.imports_passed_through():
+    from activities.chat import ChatActivities
+    from workflows import policies
+
+REST_AFTER_FAILURE_SECONDS = 300
+
+
+def workflow_id(task_queue: str, channel: str) -> str:
+    return f"chat/{task_queue}/{channel}"
+
+
+@workflow.defn
+class ChatWorkflow:
+    @workflow.run
+    async def run(self, channel: str) -> None:
+        while (rest := await self._send_next(channel)) is not None:
+            await workflow.sleep(rest, summary="the service's pace")
+            if workflow.info().is_continue_as_new_suggested():
+                workflow.continue_as_new(channel)
+
+    async def _send_next(self, channel: str) -> float | None:
+        try:
+            return await run(ChatActivities.send_next, channel, **policies.CHAT)
+        except ActivityError as error:
+            if is_cancelled_exception(error):
+                raise
+            # A run that failed would be started again at once. Only its age ends a notice.
+            asked = isinstance(error.cause, ApplicationError) and error.cause.next_retry_delay
+            return max(REST_AFTER_FAILURE_SECONDS, asked.total_seconds() if asked else 0)
