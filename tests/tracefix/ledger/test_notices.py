@@ -1,26 +1,17 @@
-import uuid
 from contextlib import closing
 from datetime import timedelta
 
-import psycopg
 import pytest
 
 from tests.support.chat import awaiting, notice
-from tracefix.config.storage import StorageConfig
 from tracefix.ledger import Ledger
 from tracefix.ledger import notices as module
 from tracefix.ledger.tables import now
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
-def notices(request):
-    url = None
-    if request.param == "postgresql":
-        server, name = request.getfixturevalue("postgres"), f"chat_{uuid.uuid4().hex}"
-        with psycopg.connect(f"postgresql://postgres@{server}", autocommit=True) as admin:
-            admin.execute(f"CREATE DATABASE {name}")
-        url = f"postgresql+psycopg://postgres@{server}/{name}"
-    with closing(Ledger(StorageConfig(ledger=url))) as ledger:
+@pytest.fixture
+def notices(storage):
+    with closing(Ledger(storage)) as ledger:
         yield ledger.notices
 
 
