@@ -1,8 +1,44 @@
 """The `[storage]` table."""
 
-from tracefix.config.section import Secret, Section
+import re
+from typing import Annotated, Self
+from urllib.parse import unquote
+
+from pydantic import Field, field_validator, model_validator
+
+from tracefix.config.section import BaseUrl, Secret, Section
 
 
 class StorageConfig(Section):
     ledger: Secret | None = None
-    """An SQLAlchemy URL. Unset, a SQLite file in TRACEFIX_HOME."""
+    """A PostgreSQL URL. Unset, a SQLite file in TRACEFIX_HOME."""
+    bucket: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{3,255}$")] | None = None
+    """An S3 bucket for the blobs. Unset, a folder in TRACEFIX_HOME."""
+    prefix: str = ""
+    endpoint: BaseUrl | None = None
+    region: str | None = None
+    access_key: Secret | None = None
+    """Unset, boto3 looks for credentials in its usual places."""
+    secret_key: Secret | None = None
+
+    @field_validator("prefix")
+    @classmethod
+    def _names_a_folder(cls, prefix: str) -> str:
+        folders = [folder for folder in prefix.split("/") if folder]
+        if {".", ".."} & set(folders):
+            raise ValueError('should be folders in the bucket, such as "tracefix/"')
+        return "".join(f"{folder}/" for folder in folders)
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if not self.bucket and any([self.prefix, self.endpoint, self.region, self.access_key]):
+            raise ValueError("has settings for S3, so it also needs a `bucket`")
+        if bool(self.access_key) != bool(self.secret_key):
+            raise ValueError("needs both `access_key` and `secret_key`, or neither")
+        return self
+
+    def passwords(self) -> list[str]:
+        """Those in the ledger's URL, which can turn up without the rest of it."""
+        url = self.ledger.get_secret_value() if self.ledger else ""
+        found = [*re.findall(r"://[^:/]*:([^@]+)@", url), *re.findall(r"password=([^&]+)", url)]
+        return list(dict.fromkeys([*found, *map(unquote, found)]))
