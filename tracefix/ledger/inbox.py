@@ -4,6 +4,7 @@ An event is added to its error's count in the same transaction, and leaves only 
 which a redelivery is known. So a crash loop stores one event, not thousands.
 """
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
@@ -11,7 +12,7 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
-from tracefix.ledger.database import insert
+from tracefix.ledger.database import insert, take_turns
 from tracefix.ledger.entries import Entry, Lead, Occurrence, Unusable
 from tracefix.ledger.errors import Errors, Sighting
 from tracefix.ledger.tables import errors, inbox, now
@@ -19,6 +20,8 @@ from tracefix.models import Value
 from tracefix.models.error import Count, ErrorKey
 
 PRUNED_AT_ONCE = 20_000
+LONGEST_KEY = 400
+"""In characters. A row of a PostgreSQL index holds about 2,700 bytes."""
 
 
 class EntryState(StrEnum):
@@ -47,9 +50,11 @@ class Inbox:
             self.add(connection, entries)
 
     def add(self, connection: sa.Connection, entries: Sequence[Entry]) -> None:
-        unique = {(entry.source, entry.key): entry for entry in entries}
+        unique = {(entry.source, _key(entry)): entry for entry in entries}
         if not unique:
             return
+        # Two batches can want the same receipts and errors in opposite orders, and deadlock.
+        take_turns(connection, "inbox")
         fresh = connection.execute(self._insert, [_row(entry) for entry in unique.values()])
         new = {(source, key) for source, key in fresh}
         self._errors.add(connection, _sightings([e for key, e in unique.items() if key in new]))
@@ -92,6 +97,7 @@ class Inbox:
 
     def replace(self, aside: SetAside, entries: Sequence[Entry]) -> None:
         with self._engine.begin() as connection:
+            take_turns(connection, "inbox")
             connection.execute(inbox.delete().where(_is(aside)))
             self.add(connection, entries)
 
@@ -116,7 +122,15 @@ class Inbox:
 
 
 def _is(entry: Lead | SetAside) -> sa.ColumnElement[bool]:
-    return sa.and_(inbox.c.source == entry.source, inbox.c.key == entry.key)
+    return sa.and_(inbox.c.source == entry.source, inbox.c.key == _key(entry))
+
+
+def _key(entry: Entry | SetAside) -> str:
+    """The key as it is stored. Part of it can be a sender's own text."""
+    if len(entry.key) <= LONGEST_KEY and entry.key.isprintable():
+        return entry.key
+    start = "".join(filter(str.isprintable, entry.key[:100]))
+    return f"{start}#{hashlib.sha256(entry.key.encode(errors='surrogatepass')).hexdigest()}"
 
 
 def _row(entry: Entry) -> dict[str, object]:
@@ -127,7 +141,7 @@ def _row(entry: Entry) -> dict[str, object]:
             state, payload, problem = EntryState.WAITING, entry.model_dump_json(), None
         case Unusable():
             state, payload, problem = EntryState.SET_ASIDE, entry.payload, entry.problem
-    identity = {"source": entry.source, "key": entry.key, "received_at": now()}
+    identity = {"source": entry.source, "key": _key(entry), "received_at": now()}
     return identity | {"state": state, "payload": payload, "problem": problem}
 
 
@@ -137,8 +151,7 @@ def _sightings(entries: Sequence[Entry]) -> list[Sighting]:
         if isinstance(entry, Occurrence):
             groups[entry.error].append(entry)
     sightings = []
-    # In one order everywhere, so that two bridges seldom wait for each other's rows.
-    for key, group in sorted(groups.items(), key=lambda item: item[0].workflow_id):
+    for key, group in groups.items():
         live = [occurrence for occurrence in group if occurrence.in_production]
         sample = (live or group)[-1]
         count = Count(occurrences=len(group), in_production=len(live))

@@ -1,3 +1,5 @@
+import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
@@ -6,11 +8,11 @@ import pytest
 from alembic import command
 
 from tracefix.ledger import Ledger, database
-from tracefix.ledger.entries import Occurrence
+from tracefix.ledger.entries import Lead, Occurrence, Unusable
 from tracefix.ledger.inbox import EntryState
 from tracefix.ledger.tables import now
 from tracefix.models.error import Count, ErrorKey
-from tracefix.models.event import ErrorEvent
+from tracefix.models.event import ErrorEvent, TrackerIssue
 
 KEY = ErrorKey(repository="shop", fingerprint="v1-0")
 
@@ -111,3 +113,50 @@ def test_a_poll_that_a_rewind_overtook_changes_nothing(ledger):
 
     ledger.cursors.advance(ledger.cursors.of("log"), "page 2", [seen("a")])
     assert (ledger.cursors.of("log").position, len(ledger.errors.latest())) == ("page 2", 1)
+
+
+def test_bridges_that_write_at_once_count_every_event_once(storage, ledger):
+    errors = [KEY.model_copy(update={"fingerprint": f"v1-{n}"}) for n in range(8)]
+
+    def bridge(number):
+        with closing(Ledger(storage)) as own:
+            for batch in range(10):
+                # Every bridge gets the first of each pair; the second is this one's alone.
+                entries = [
+                    replace(
+                        seen(f"{owner}/{batch}/{error.fingerprint}"), error=error, known_total=1
+                    )
+                    for error in errors
+                    for owner in ("all", number)
+                ]
+                random.Random(number).shuffle(entries)
+                own.inbox.accept(entries)
+
+    with ThreadPoolExecutor(4) as bridges:
+        list(bridges.map(bridge, range(4)))
+    assert [error.count.occurrences for error in ledger.errors.latest()] == [10 + 4 * 10] * 8
+
+
+def test_text_that_a_database_would_refuse_is_stored_with_a_mark(ledger):
+    event = ErrorEvent(type="Key\0Error", message="🙂")
+    ledger.inbox.accept([replace(seen("a"), redacted=lambda: event)])
+    ledger.inbox.accept([Unusable("app", key, "a\0b", "c\ud800d") for key in ("\0", "\udfff")])
+
+    assert ledger.errors.get(KEY).title == "Key\ufffdError: 🙂"
+    assert ledger.errors.event(KEY) == event
+    assert [(e.payload, e.problem) for e in ledger.inbox.aside()] == [("a\ufffdb", "c\ufffdd")] * 2
+    assert ledger.attempts.matching("\0", limit=1) == []
+
+
+def test_keys_too_long_for_an_index_stay_apart(ledger):
+    noise, issue = random.Random(0).randbytes(5000).hex(), TrackerIssue(source="app", id="1")
+    first, second = (Lead(source="app", key=f"issue/{noise}/{n}", issue=issue) for n in (1, 2))
+    ledger.inbox.accept([first, second])
+    ledger.inbox.accept([first])
+    ledger.inbox.set_aside(first, "refused")
+    assert ledger.inbox.leads(9) == [second]
+
+    (aside,) = ledger.inbox.aside()
+    assert aside.key.startswith("issue/")
+    ledger.inbox.replace(aside, [first])
+    assert ledger.inbox.leads(9) == [second, first]
