@@ -30,6 +30,18 @@ from tracefix.config.temporal import TemporalConfig
 from tracefix.errors import InputError
 from tracefix.redact.names import is_secret
 
+# What the clients' libraries read by themselves.
+_SECRET_VARIABLES = (
+    "ANTHROPIC_API_KEY",
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "PGPASSWORD",
+    "TEMPORAL_API_KEY",
+    "TEMPORAL_GRPC_META_AUTHORIZATION",
+    "TEMPORAL_TLS_CLIENT_KEY_DATA",
+)
+
 
 class ServerConfig(Section):
     listen: str = "127.0.0.1:8700"
@@ -125,7 +137,8 @@ class Config(Section):
         return self.model_copy(update={"repos": repos, "sources": {}})
 
     def secrets(self) -> list[str]:
-        return [*_secrets_in(self), *filter(None, [os.environ.get("ANTHROPIC_API_KEY")])]
+        variables = (os.environ.get(name, "").strip() for name in _SECRET_VARIABLES)
+        return [*_secrets_in(self), *self.storage.passwords(), *filter(None, variables)]
 
 
 def load(path: Path, *only: str) -> Config:

@@ -5,6 +5,7 @@ import pytest
 
 from tracefix.config.service import load
 from tracefix.errors import InputError
+from tracefix.redact import Redactor
 
 SMALLEST = """\
 [repos.shop]
@@ -40,6 +41,24 @@ def test_folders_are_relative_to_the_file_and_secrets_come_from_the_environment(
     config = loading(SMALLEST)
     assert config.repos["shop"].url == str(tmp_path.parent / "shop")
     assert config.secrets() == ['with "quotes" in it']
+
+
+@pytest.mark.parametrize(
+    "name", ["TEMPORAL_API_KEY", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "PGPASSWORD"]
+)
+def test_a_credential_that_a_library_reads_by_itself_is_redacted(loading, monkeypatch, name):
+    monkeypatch.setenv(name, "horse-battery\n")
+    assert "battery" not in Redactor(loading(SMALLEST).secrets()).text("saw horse-battery today")
+
+
+@pytest.mark.parametrize("secret", ["horse@battery", "staple-one", "staple-two"])
+def test_the_ledger_s_password_and_the_bucket_s_keys_are_redacted(loading, secret):
+    config = loading(
+        '[storage]\nledger = "postgresql://me:horse%40battery@db/ledger"\n'
+        'bucket = "blobs"\naccess_key = "staple-one"\nsecret_key = "staple-two"\n'
+    )
+    assert secret in Redactor([]).text(f"saw {secret} today")
+    assert secret not in Redactor(config.secrets()).text(f"saw {secret} today")
 
 
 def test_a_file_saved_on_windows_reads_the_same(loading):
