@@ -1,8 +1,16 @@
-"""Deletes what has been kept long enough."""
+"""Exports closed runs, and deletes what has been kept long enough."""
 
+import asyncio
 from datetime import timedelta
 
+from temporalio import activity
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
+
+from activities.async_step import async_step
+from activities.export import Export, Page
 from activities.step import Activities, step
+from tracefix.expiry import AT_ONCE, Expiry
 from tracefix.ledger.inbox import EntryState
 from tracefix.ledger.tables import now
 
@@ -10,8 +18,54 @@ MOST_KEPT = {EntryState.DONE: 2_000_000, EntryState.SET_ASIDE: 2_000}
 
 
 class HousekeepingActivities(Activities):
+    """Those that delete take one batch, and give True if there may be another."""
+
+    @async_step("find_unexported")
+    async def find_unexported(self, _: None) -> list[Page]:
+        return await Export(activity.client(), self.clients).backlog()
+
+    @async_step("export_histories")
+    async def export(self, page: Page) -> Page | None:
+        return await Export(activity.client(), self.clients).copy(page)
+
     @step("prune_inbox")
     def prune_inbox(self, state: EntryState) -> bool:
-        """True if there may be more to prune."""
         before = now() - timedelta(days=self.clients.config.inbox.keep_days)
         return self.clients.ledger.inbox.prune(state, before, MOST_KEPT[state]) > 0
+
+    @step("prune_blobs")
+    def prune_blobs(self, _: None) -> bool:
+        before = self.clients.config.retention.blobs_before()
+        return before is not None and self._expiry().delete_blobs(before)
+
+    @step("prune_rows")
+    def prune_rows(self, _: None) -> bool:
+        before = self.clients.config.retention.rows_before()
+        return before is not None and self.clients.ledger.retention.prune(before) > 0
+
+    @async_step("forget_errors")
+    async def forget_errors(self, _: None) -> bool:
+        before = self.clients.config.retention.rows_before()
+        if before is None:
+            return False
+        retention, forgotten = self.clients.ledger.retention, 0
+        for error in await asyncio.to_thread(retention.errors_to_forget, before):
+            # It may be waiting for the budget or a cooldown, and would not find its row again.
+            if not await _is_running(error.workflow_id):
+                await asyncio.to_thread(self._expiry().forget, error, before)
+                if (forgotten := forgotten + 1) == AT_ONCE:
+                    return True
+        return False
+
+    def _expiry(self) -> Expiry:
+        return Expiry(self.clients.ledger, self.clients.blobs)
+
+
+async def _is_running(workflow_id: str) -> bool:
+    try:
+        run = await activity.client().get_workflow_handle(workflow_id).describe()
+    except RPCError as error:
+        if error.status is not RPCStatusCode.NOT_FOUND:
+            raise
+        return False
+    return run.status is WorkflowExecutionStatus.RUNNING

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -101,11 +102,11 @@ class Codebase:
         return Suite(self.sandbox, base, audit=audit) if self.sandbox else None
 
     def baseline(self, suite: Suite, blobs: BlobStore) -> SuiteRun:
-        """Run once for each commit, for as long as its surroundings stay the same."""
+        """Run once a month for each commit, for as long as its surroundings stay the same."""
         env = {name: value.get_secret_value() for name, value in self._sandbox_config.env.items()}
         surroundings = _digest(f"{suite.prepare()} {self._sandbox_config!r} {env}")
-        slot = Slot(blobs, f"baselines/{suite.base.id}-{surroundings}.json", SuiteRun)
-        return slot.once(suite.baseline)
+        key = f"{baselines_of(datetime.now(UTC))}{suite.base.id}-{surroundings}.json"
+        return Slot(blobs, key, SuiteRun).once(suite.baseline)
 
     def rules(self, base: Tree) -> GateConfig:
         own = tomlfile.validate(_OwnSettings, tomlfile.parse(base.text(FILE) or "", FILE), FILE)
@@ -113,6 +114,11 @@ class Codebase:
 
     def lowest_level(self, base: Tree) -> Level:
         return Level(self.rules(base).min_level or ("tested" if self.sandbox else "untested"))
+
+
+def baselines_of(month: datetime) -> str:
+    """Their folder among the blobs, by which they expire."""
+    return f"baselines/{month:%Y-%m}/"
 
 
 def _digest(text: str) -> str:

@@ -1,10 +1,14 @@
-"""Started by a Schedule: deletes what has been kept long enough."""
+"""Started by a Schedule: exports closed runs, then deletes what has been kept long enough."""
+
+from collections.abc import Awaitable, Callable
 
 from temporalio import workflow
+from temporalio.exceptions import ActivityError, is_cancelled_exception
 from temporalio.workflow import execute_activity_method as run
 
 with workflow.unsafe.imports_passed_through():
-    from activities.housekeeping import HousekeepingActivities
+    from activities.export import Page
+    from activities.housekeeping import HousekeepingActivities as Housekeeping
     from tracefix.ledger.inbox import EntryState
     from workflows import policies
 
@@ -12,7 +16,41 @@ with workflow.unsafe.imports_passed_through():
 @workflow.defn
 class HousekeepingWorkflow:
     @workflow.run
-    async def run(self) -> None:
-        for state in (EntryState.DONE, EntryState.SET_ASIDE):
-            while await run(HousekeepingActivities.prune_inbox, state, **policies.LEDGER):
-                pass
+    async def run(self, backlog: list[Page] | None = None) -> None:
+        try:
+            await _export(backlog)
+        except ActivityError as error:
+            # A store that is full is one reason, so pruning still has its turn.
+            if not is_cancelled_exception(error):
+                await _prune()
+            raise
+        await _prune()
+
+
+async def _export(backlog: list[Page] | None) -> None:
+    if backlog is None:
+        backlog = await run(Housekeeping.find_unexported, None, **policies.EXPORT)
+    while backlog:
+        page, *rest = backlog
+        policy = policies.EXPORT | {"summary": f"closed from {page.hour:%Y-%m-%d %H:00} UTC"}
+        following = await run(Housekeeping.export, page, **policy)
+        backlog = [following, *rest] if following else rest
+        _continue_if_long(backlog)
+
+
+async def _prune() -> None:
+    await _drain(lambda: run(Housekeeping.prune_inbox, EntryState.DONE, **policies.LEDGER))
+    await _drain(lambda: run(Housekeeping.prune_inbox, EntryState.SET_ASIDE, **policies.LEDGER))
+    await _drain(lambda: run(Housekeeping.prune_rows, None, **policies.LEDGER))
+    await _drain(lambda: run(Housekeeping.prune_blobs, None, **policies.EXPORT))
+    await _drain(lambda: run(Housekeeping.forget_errors, None, **policies.EXPORT))
+
+
+async def _drain(batch: Callable[[], Awaitable[bool]]) -> None:
+    while await batch():
+        _continue_if_long([])
+
+
+def _continue_if_long(backlog: list[Page]) -> None:
+    if workflow.info().is_continue_as_new_suggested():
+        workflow.continue_as_new(backlog)

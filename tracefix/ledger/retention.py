@@ -25,6 +25,10 @@ from tracefix.models.error import ErrorKey, State
 ROWS_AT_ONCE = 2_000
 EXPIRED = "expired"
 """The stage of an attempt whose blobs are gone."""
+EXPIRY_NOTE = (
+    "This attempt's turns, diff, description and exported history have expired; "
+    "see [retention] for how long they and its ledger rows are kept."
+)
 TURNED_DOWN = timedelta(days=365)
 """The least silence after which an error that was ignored or declined may be taken for new."""
 LAST_TO_GO = timedelta(days=1)
