@@ -4,6 +4,7 @@ import signal
 import socket
 
 import pytest
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 
 from tests.support.temporal import soon
 from tracefix.config.temporal import TemporalConfig
@@ -37,3 +38,10 @@ async def test_a_server_that_dies_comes_back_with_its_workflows(home):
         await asyncio.sleep(0.2)
         await soon(lambda: is_listening(keeper.ports_in(home / "temporal")[0]))
         assert (await handle.describe()).id == "kept"
+
+
+async def test_closed_runs_are_kept_for_30_days():
+    async with temporal.connect(TemporalConfig(namespace="own")) as server:
+        request = DescribeNamespaceRequest(namespace="own")
+        found = await server.client.workflow_service.describe_namespace(request)
+    assert found.config.workflow_execution_retention_ttl.ToTimedelta().days == 30

@@ -11,9 +11,10 @@ import sys
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, UpdateNamespaceRequest
 from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.service import RPCError
@@ -24,6 +25,11 @@ from tracefix.programs import TEMPORAL
 from tracefix_app.temporal import keeper
 
 START_SECONDS = 60
+RETENTION = timedelta(days=30)
+
+
+def has_database() -> bool:
+    return (places.home() / "temporal" / keeper.DATABASE).exists()
 
 
 class Embedded:
@@ -70,10 +76,18 @@ class Embedded:
                     namespace=self._namespace,
                     data_converter=pydantic_data_converter,
                 )
-                request = DescribeNamespaceRequest(namespace=self._namespace)
-                await client.workflow_service.describe_namespace(request)
+                await self._keep_closed_runs(client)
                 return client, f"http://127.0.0.1:{ui_port}"
             await asyncio.sleep(0.1)
         raise InputError(
             f"The embedded Temporal did not start; see {self._folder / 'log'} for why."
         )
+
+    async def _keep_closed_runs(self, client: Client) -> None:
+        """The server makes its namespace with one day's retention, and has no flag for it."""
+        service, name = client.workflow_service, self._namespace
+        found = await service.describe_namespace(DescribeNamespaceRequest(namespace=name))
+        if found.config.workflow_execution_retention_ttl.ToTimedelta() < RETENTION:
+            request = UpdateNamespaceRequest(namespace=name)
+            request.config.workflow_execution_retention_ttl.FromTimedelta(RETENTION)
+            await service.update_namespace(request)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 USERS = "users.lock"
 SERVER_PID = "server.pid"
+DATABASE = "temporal.db"
 _PORTS = "ports"
 _SETTINGS = [
     # A chain of activities takes 100 ms a step without it.
@@ -72,7 +73,7 @@ def _command(program: str, namespace: str, port: int, ui_port: int) -> list[str]
     # It has no sign-in, so it never leaves loopback.
     return [
         *(program, "server", "start-dev", "--ip=127.0.0.1", f"--port={port}"),
-        *(f"--ui-port={ui_port}", f"--namespace={namespace}", "--db-filename=temporal.db"),
+        *(f"--ui-port={ui_port}", f"--namespace={namespace}", f"--db-filename={DATABASE}"),
         *("--sqlite-pragma=journal_mode=WAL", "--log-level=error"),
         *("--disable-config-file", "--disable-config-env"),
         *(f"--dynamic-config-value={setting}" for setting in _SETTINGS),
