@@ -1,5 +1,129 @@
 """The command that accounts for an attempt."""
 
+import json
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from tracefix.errors import InputError
+from tracefix_app.cli import options, terminal
+from tracefix_app.cli.options import AsJson, AttemptId, ConfigFile
+from tracefix_app.cli.terminal import say
+
+if TYPE_CHECKING:
+    from tracefix_app.views import Document
+
+SHOWN_CHARACTERS = 300
+
 app = typer.Typer()
+
+
+@app.command()
+def audit(
+    attempt: AttemptId,
+    config: ConfigFile = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the whole bundle here.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Account for all that an attempt did, and replay its history. Needs no model."""
+    import asyncio
+
+    from tracefix_app.audit import bundle
+
+    with options.open_ledger(config) as ledger:
+        record = options.find_attempt(ledger, attempt)
+        temporal = options.nearest_config(config, "temporal").temporal
+        document = asyncio.run(bundle(record, ledger, options.open_blobs(config), temporal))
+    if output:
+        try:
+            output.write_text(json.dumps(document, indent=2) + "\n")
+        except OSError as error:
+            raise InputError(f"Cannot write {output} ({error.strerror}); check the path.") from None
+    (terminal.print_json if as_json else _print)(document)
+    raise typer.Exit(1 if document["replay"]["result"] == "failed" else 0)
+
+
+def _print(bundle: "Document") -> None:
+    attempt, replay = bundle["attempt"], bundle["replay"]
+    say(attempt["title"], "bold")
+    say(f"{attempt['id']}, started {_time(attempt['started_at'], '%Y-%m-%d %H:%M:%S UTC')}")
+    say(_line(f"{attempt['outcome'] or 'running'}:", attempt["reason"] or attempt["stage"]))
+    _table("Timeline", "at kind name status tries seconds detail", map(_event, bundle["timeline"]))
+    for turn in bundle["turns"]:
+        _print_turn(turn)
+    _table("Orders", "at command who via diff detail", map(_order, bundle["orders"]))
+    _table(
+        "Sandbox", "ended provider network exit seconds command", map(_run, bundle["sandbox_runs"])
+    )
+    say()
+    for note in bundle["notes"]:
+        say(note, "yellow")
+    colour = {"passed": "green", "failed": "red"}.get(replay["result"], "yellow")
+    cause = replay["cause"] or "Today's code decides as the history says."
+    say(f"replay: {replay['result'].replace('_', ' ')}. {cause}", f"bold {colour}")
+
+
+def _table(title: str, headings: str, rows: Iterable[list[object]]) -> None:
+    if rows := list(rows):
+        say(f"\n{title}", "bold")
+        terminal.print_table(headings.split(), rows)
+
+
+def _print_turn(turn: "Document") -> None:
+    say(
+        f"\nTurn {turn['number']}  {_usage(turn['usage']) if turn['usage'] else 'no reply'}", "bold"
+    )
+    for label, blocks in (("sent", turn["sent"]), ("replied", turn["replied"] or [])):
+        if text := _line(*(block.get("text") for block in blocks)):
+            say(f"{label:>8}  {text}")
+    if turn["flaw"]:
+        say(f"{'replied':>8}  (it {turn['flaw']})", "yellow")
+    for call in turn["tool_calls"]:
+        say(f"{'call':>8}  {_line(call['name'], _json(call['input']))}")
+        if call["result"]:
+            say(f"{'error' if call['is_error'] else 'result':>8}  {_line(call['result'])}", "dim")
+
+
+def _event(entry: "Document") -> list[object]:
+    said, sender = entry["input"] and _json(entry["input"]), entry["sender"]
+    detail = _line(entry["summary"], sender and f"from {sender}", said, entry["failure"])
+    seconds = None if entry["seconds"] is None else f"{entry['seconds']:.1f}"
+    what = [entry["kind"], _line(entry["name"]), entry["status"]]
+    return [_time(entry["at"]), *what, entry["tries"], seconds, detail]
+
+
+def _order(order: "Document") -> list[object]:
+    detail = _line(order["refusal"] and f"Refused: {order['refusal']}", order["why"])
+    via = "temporal (unauthenticated)" if order["via"] == "temporal" else order["via"]
+    who, diff = _line(order["who"]), _line(order["diff"])[:12]
+    return [_time(order["placed_at"]), order["command"], who, via, diff, detail]
+
+
+def _run(run: "Document") -> list[object]:
+    where = [run["provider"], run["network"]]
+    how = [run["exit_code"], f"{run['seconds']:.1f}", _line(run["command"])]
+    return [_time(run["ended_at"]), *where, *how]
+
+
+def _usage(usage: "Document") -> str:
+    tokens = sum(amount for name, amount in usage.items() if name.endswith("_tokens"))
+    return f"{tokens:,} tokens, ${usage['dollars']:.4f}"
+
+
+def _time(moment: str, form: str = "%H:%M:%S") -> str:
+    return datetime.fromisoformat(moment).strftime(form)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _line(*parts: object) -> str:
+    """One short line, so that nobody's text can pass for an entry of its own."""
+    text = " ".join(word for part in parts if part for word in str(part).split())
+    return text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}…"

@@ -1,0 +1,99 @@
+import asyncio
+import json
+import threading
+
+import pytest
+
+from activities.export import Export
+from tests.support.command import document, tracefix
+from tests.support.temporal import soon
+from tracefix.archive import pack, unpack
+from tracefix_app.audit import bundle
+from tracefix_app.demo.scripted_model import call
+
+pytestmark = pytest.mark.slow
+
+NO_SANDBOX = {"provider": "none"}
+
+
+async def audit(deployment):
+    clients = deployment.clients
+    (record,) = clients.ledger.attempts.latest(1)
+    return await bundle(record, clients.ledger, clients.blobs, clients.config.temporal)
+
+
+async def export(deployment, handle):
+    closed = f"WorkflowId = '{handle.id}' AND ExecutionStatus != 'Running'"
+    while not (await deployment.temporal.count_workflows(closed)).count:
+        await asyncio.sleep(0.05)
+    exporter = Export(deployment.temporal, deployment.clients)
+    for page in await exporter.backlog():
+        await exporter.copy(page)
+
+
+def named(found, kind):
+    return [entry["name"] for entry in found["timeline"] if entry["kind"] == kind]
+
+
+async def test_an_attempt_is_accounted_for_with_temporal_and_without(deploy, home, tmp_path):
+    async with deploy() as deployment:
+        handle = await deployment.start_attempt()
+        await handle.result()
+        before = await audit(deployment)
+        await export(deployment, handle)
+    name = before["attempt"]["id"]
+
+    # The command is told of no server, and this home has no embedded one.
+    after = document("audit", name, "--output", tmp_path / "bundle.json")
+
+    assert not (home / "temporal").exists()
+    assert after == json.loads((tmp_path / "bundle.json").read_text())
+    assert [history["source"] for history in after["histories"]] == ["export"]
+    assert after["timeline"] == before["timeline"]
+    assert after["replay"] == before["replay"] == {"result": "passed", "cause": None}
+    assert named(after, "workflow") == ["started", "completed"]
+    assert {e["status"] for e in after["timeline"] if e["kind"] == "activity"} == {"completed"}
+    calls = [called for turn in after["turns"] for called in turn["tool_calls"]]
+    assert (calls[0]["name"], calls[-1]["name"]) == ("read_file", "submit_verdict")
+    assert "def percent_off(" in calls[0]["result"]
+    assert {run["exit_code"] for run in after["sandbox_runs"]} == {0, 1}
+    printed = tracefix("audit", name).stdout
+    assert all(part in printed for part in ("Timeline", "Turn 3", "Sandbox", "replay: passed"))
+
+
+async def test_a_history_that_the_code_no_longer_follows_is_exit_1(deploy, home):
+    async with deploy(sandbox=NO_SANDBOX) as deployment:
+        handle = await deployment.start_attempt()
+        await handle.result()
+        await export(deployment, handle)
+        name = deployment.last_attempt()["id"]
+    (path,) = home.glob(f"blobs/attempts/{name}/histories/*")
+    text = json.dumps(unpack(path.read_bytes()))
+
+    path.write_bytes(pack(json.loads(text.replace('"pin_base"', '"an_older_step"'))))
+    replay = document("audit", name, exit_code=1)["replay"]
+    assert replay["result"] == "failed"
+    assert "an_older_step" in replay["cause"]
+
+    path.write_bytes(path.read_bytes()[:100])
+    assert f"{path.name} is damaged" in tracefix("audit", name).stderr
+
+
+async def test_a_running_attempt_and_a_terminated_one_show_how_far_they_got(deploy, model):
+    released = threading.Event()
+    model.turns[1] = lambda _: released.wait(60) and [call("read_file", path="README.md")]
+    async with deploy(sandbox=NO_SANDBOX) as deployment:
+        handle = await deployment.start_attempt()
+        await soon(lambda: len(model.requests) == 2)
+        running = await audit(deployment)
+        await handle.terminate(reason="Enough.")
+        released.set()
+        await export(deployment, handle)
+        terminated = await audit(deployment)
+
+    assert [turn["replied"] is None for turn in running["turns"]] == [False, True]
+    assert running["histories"][0]["source"] == "temporal"
+    assert [e["status"] for e in running["timeline"] if e["kind"] == "activity"][-1] == "open"
+    last = terminated["timeline"][-1]
+    assert (last["name"], last["input"]) == ("terminated", ["Enough."])
+    assert running["replay"]["result"] == terminated["replay"]["result"] == "passed"

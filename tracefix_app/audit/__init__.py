@@ -1,0 +1,86 @@
+"""Everything that is known of one attempt, as one document. Its fields are public."""
+
+from collections.abc import Iterable, Iterator
+from itertools import count
+
+from pydantic import BaseModel
+
+from tracefix.agents.turns import Step
+from tracefix.blobs import BlobStore
+from tracefix.config.temporal import TemporalConfig
+from tracefix.dossier import Dossier
+from tracefix.ledger import Ledger
+from tracefix.ledger.attempts import AttemptRecord
+from tracefix.ledger.retention import EXPIRY_NOTE, has_expired
+from tracefix.llm import Reply
+from tracefix_app import views
+from tracefix_app.audit import runs
+from tracefix_app.audit.timeline import timeline
+from tracefix_app.views import Document
+
+
+async def bundle(
+    record: AttemptRecord, ledger: Ledger, blobs: BlobStore, temporal: TemporalConfig
+) -> Document:
+    attempt, dossier = record.attempt, Dossier(blobs, record.attempt)
+    found, notes = await runs.find(record, blobs, temporal)
+    briefing = dossier.briefing.get()
+    return {
+        "attempt": views.attempt(record),
+        "notes": [EXPIRY_NOTE, *notes] if has_expired(record) else notes,
+        "replay": await _replay(found, has_expired(record)),
+        "timeline": [entry for run in found for entry in timeline(run.history.events)],
+        "briefing": briefing and briefing.model_dump(mode="json"),
+        "turns": list(_turns(dossier)),
+        "orders": _documents(ledger.orders.about(attempt.id)),
+        "sandbox_runs": _documents(ledger.audit.of(attempt.id)),
+        "histories": [
+            {"workflow_id": attempt.workflow_id, "run_id": run.id, "source": run.source}
+            | run.history.to_json_dict()
+            for run in found
+        ],
+    }
+
+
+async def _replay(found: list[runs.Run], is_expired: bool) -> Document:
+    if not found and is_expired:
+        return {"result": "expired", "cause": "Its history is no longer kept."}
+    if not found:
+        return {"result": "missing", "cause": "Neither the blobs nor Temporal gave its history."}
+    for run in found:
+        if cause := await runs.replay(run.history):
+            return {"result": "failed", "cause": f"Run {run.id}: {cause}"}
+    return {"result": "passed", "cause": None}
+
+
+def _turns(dossier: Dossier) -> Iterator[Document]:
+    """A turn that was cut short has what it got as far as storing."""
+    for number in count(1):
+        if (prompt := dossier.prompt(number).get()) is None:
+            return
+        reply, review = dossier.reply(number).get(), dossier.review(number).get()
+        yield {
+            "number": number,
+            "sent": prompt.content,
+            "replied": reply and reply.content,
+            "flaw": reply and reply.flaw,
+            "usage": reply and reply.usage.model_dump(),
+            "tool_calls": list(_tool_calls(reply or Reply(), dossier.step(number).get() or Step())),
+            "review": review and review.model_dump(mode="json"),
+        }
+
+
+def _tool_calls(reply: Reply, step: Step) -> Iterator[Document]:
+    results = {result.call_id: result for result in step.results}
+    for call in reply.calls:
+        result = results.get(call.id)
+        yield {
+            "name": call.name,
+            "input": call.input,
+            "result": result and result.text,
+            "is_error": result and result.is_error,
+        }
+
+
+def _documents(rows: Iterable[BaseModel]) -> list[Document]:
+    return [row.model_dump(mode="json") for row in rows]
