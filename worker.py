@@ -9,13 +9,17 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 
 from activities.agent import AgentActivities
+from activities.approval import ApprovalActivities
 from activities.attempts import AttemptActivities
+from activities.budget import BudgetActivities
+from activities.chat import ChatActivities
 from activities.clients import Clients
 from activities.errors import ErrorActivities
 from activities.gate import GateActivities
 from activities.housekeeping import HousekeepingActivities
 from activities.intake import IntakeActivities
 from activities.publishing import PublishingActivities
+from activities.pulls import PullActivities
 from activities.step import Activities
 from tracefix.blobs.providers import open_blobs
 from tracefix.codebase import Codebase
@@ -24,20 +28,36 @@ from tracefix.ledger import Ledger
 from tracefix.llm import Model
 from tracefix.reception import Reception
 from tracefix.redact import Redactor
+from workflows.budget import BudgetWorkflow
+from workflows.chat import ChatWorkflow
 from workflows.error import ErrorWorkflow
 from workflows.fix import FixWorkflow
 from workflows.housekeeping import HousekeepingWorkflow
 from workflows.intake import IntakeWorkflow
 from workflows.poll import PollWorkflow
+from workflows.pull_request import PullRequestWorkflow
 
-WORKFLOWS = [IntakeWorkflow, ErrorWorkflow, FixWorkflow, PollWorkflow, HousekeepingWorkflow]
+WORKFLOWS = [
+    IntakeWorkflow,
+    ErrorWorkflow,
+    FixWorkflow,
+    PullRequestWorkflow,
+    BudgetWorkflow,
+    ChatWorkflow,
+    PollWorkflow,
+    HousekeepingWorkflow,
+]
 ACTIVITIES: list[type[Activities]] = [
     IntakeActivities,
     ErrorActivities,
     AttemptActivities,
     AgentActivities,
     GateActivities,
+    ApprovalActivities,
     PublishingActivities,
+    PullActivities,
+    BudgetActivities,
+    ChatActivities,
     HousekeepingActivities,
 ]
 ACTIVITIES_AT_ONCE = 32
@@ -80,6 +100,6 @@ async def working(client: Client, task_queue: str, clients: Clients) -> AsyncIte
             # Both are how long it takes to notice something: a cancellation, a dead worker.
             max_heartbeat_throttle_interval=timedelta(seconds=2),
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
-            graceful_shutdown_timeout=timedelta(seconds=5),
+            graceful_shutdown_timeout=timedelta(seconds=clients.config.server.drain_seconds),
         ):
             yield

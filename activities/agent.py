@@ -1,48 +1,67 @@
 """Runs the agent one turn at a time, and passes on an error whose cause it found elsewhere."""
 
 from activities.step import Activities, step
+from tracefix import meter
 from tracefix.agents.builtin import BuiltinAgent
+from tracefix.agents.tools.registry import run_calls, summarise
 from tracefix.agents.turns import Step
 from tracefix.agents.workbench import Workbench
 from tracefix.git import Tree
 from tracefix.ledger.entries import Occurrence
+from tracefix.meter import OverBudget
 from tracefix.models import Value
-from tracefix.models.attempt import Attempt, Links, Proposal, Turn
+from tracefix.models.attempt import Attempt, Links, Proposal, Site, Turn
+from tracefix.models.budget import Amount
 from tracefix.models.usage import Usage
 
 
-class TurnTaken(Value):
+class Asked(Value):
     usage: Usage
-    can_fix: bool | None
-    """None until the agent gives a verdict."""
+    """Of the whole attempt so far."""
+    cap: str | None = None
+    """The limit that left no room for the call."""
+    summary: str = ""
+    next_costs: Amount = Amount()
+    """About the most that the next call can cost."""
 
 
 class AgentActivities(Activities):
-    @step("agent_turn")
-    def take_turn(self, turn: Turn) -> TurnTaken:
-        clients, attempt = self.clients, turn.attempt
+    @step("ask_model")
+    def ask_model(self, turn: Turn) -> Asked:
+        clients, attempt, settings = self.clients, turn.attempt, self.clients.config.model
         self.announce(attempt, f"turn {turn.number}")
-        dossier, codebase = clients.dossier(attempt), clients.codebase(attempt.error)
-        before = dossier.step(turn.number - 1).get() or Step()
-        bench = Workbench(
-            clients.tree(turn),
-            clients.suite(turn),
-            before.pending,
-            commit=turn.commit,
-            linked=self._linked_trees(attempt),
-            outside=codebase.outside,
-        )
+        codebase = clients.codebase(attempt.error)
         agent = BuiltinAgent(
-            model=clients.model,
-            model_name=clients.config.model.agent,
+            meter=clients.meter(turn.lease),
+            config=settings,
             redactor=clients.redactor,
-            dossier=dossier,
-            bench=bench,
+            dossier=clients.dossier(attempt),
+            open_bench=lambda: self._bench(turn, turn.number),
             graph=codebase.config.graph,
             find_release=lambda release: codebase.commit_of(release, turn.commit),
         )
-        reply, done = agent.take(turn, before)
-        return TurnTaken(usage=reply.usage, can_fix=done.verdict and done.verdict.can_fix)
+        try:
+            reply = agent.ask(turn)
+        except OverBudget as shortfall:
+            return Asked(usage=clients.ledger.spend.on_attempt(attempt.id), cap=shortfall.cap)
+        costs = meter.most(
+            settings.price_of(settings.agent), reply.usage.tokens, meter.SHORTEST_REPLY
+        )
+        return Asked(
+            usage=clients.ledger.spend.on_attempt(attempt.id),
+            summary=summarise(reply.calls),
+            next_costs=Amount.of(costs),
+        )
+
+    @step("run_tools")
+    def run_tools(self, turn: Proposal) -> bool | None:
+        """Whether the agent can fix it, or None until it gives a verdict."""
+        dossier = self.clients.dossier(turn.attempt)
+        calls = dossier.reply(turn.turn).read().calls
+        done = dossier.step(turn.turn).once(
+            lambda: run_calls(calls, self._bench(turn, turn.turn), self.clients.redactor)
+        )
+        return done.verdict.can_fix if done.verdict else None
 
     @step("explain_no_fix")
     def explain_no_fix(self, proposal: Proposal) -> str:
@@ -64,6 +83,17 @@ class AgentActivities(Activities):
         source, key = clients.ledger.errors.get(error).source, f"referral/{proposal.attempt.id}"
         clients.ledger.inbox.accept([Occurrence(source, key, theirs, True, lambda: referred)])
         return f"{found}, and the error was passed on to it."
+
+    def _bench(self, site: Site, turn: int) -> Workbench:
+        clients, attempt = self.clients, site.attempt
+        return Workbench(
+            clients.tree(site),
+            clients.suite(site),
+            (clients.dossier(attempt).step(turn - 1).get() or Step()).pending,
+            commit=site.commit,
+            linked=self._linked_trees(attempt),
+            outside=clients.codebase(attempt.error).outside,
+        )
 
     def _linked_trees(self, attempt: Attempt) -> dict[str, Tree]:
         clients = self.clients

@@ -14,7 +14,9 @@ from tracefix.errors import InputError
 from tracefix.git import Tree
 from tracefix.ledger import Ledger
 from tracefix.llm import Model
+from tracefix.meter import Meter
 from tracefix.models.attempt import Attempt, Proposal, Site
+from tracefix.models.budget import Lease
 from tracefix.models.error import ErrorKey
 from tracefix.reception import Reception
 from tracefix.redact import Redactor
@@ -31,6 +33,8 @@ class Clients:
     model: Model
     codebases: Mapping[str, Codebase]
     temporal_ui: str | None = None
+    is_searchable: bool = False
+    """Whether Temporal knows tracefix's search attributes."""
 
     def codebase(self, error: ErrorKey) -> Codebase:
         if error.repository not in self.codebases:
@@ -47,6 +51,9 @@ class Clients:
     def suite(self, site: Site) -> Suite | None:
         audit = partial(self.ledger.audit.add, site.attempt.id)
         return self.codebase(site.attempt.error).suite(self.tree(site), audit)
+
+    def meter(self, lease: Lease) -> Meter:
+        return Meter(self.model, self.ledger.spend, lease)
 
     def dossier(self, attempt: Attempt) -> Dossier:
         return Dossier(self.blobs, attempt)

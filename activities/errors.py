@@ -7,61 +7,79 @@ from temporalio import activity
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
+from activities import notices
+from activities.async_step import async_step
 from activities.step import Activities, step
-from tracefix import triage
+from tracefix import telemetry, triage
 from tracefix.blobs import Slot
 from tracefix.config.sources import TrackerSource
 from tracefix.intake.mapping import map_frames
-from tracefix.llm import Reply
+from tracefix.llm import Reply, Request
 from tracefix.models import Value
 from tracefix.models.attempt import Attempt, Ending, Outcome
+from tracefix.models.budget import Lease
 from tracefix.models.error import Decision, ErrorKey, Standing, Triage
 from tracefix.models.usage import Usage
-
-TRIAGE_TRIES = 2
 
 log = logging.getLogger("tracefix")
 
 
 class Recollection(Value):
     standing: Standing
+    title: str
     environments: list[str]
     idle_seconds: float
     least_confidence: float
+    most_attempts: int
+    cooldown_seconds: float
+    is_searchable: bool
 
 
 class NewStanding(Value):
     error: ErrorKey
     standing: Standing
+    is_triage: bool
 
 
 class TriageRequest(Value):
-    error: ErrorKey
+    lease: Lease
     occurrences: int
 
 
 class ErrorActivities(Activities):
     @step("recall_error")
     def recall(self, error: ErrorKey) -> Recollection:
-        config = self.clients.config.triage
+        config, limits = self.clients.config.triage, self.clients.config.limits
+        record = self.clients.ledger.errors.get(error)
         return Recollection(
-            standing=self.clients.ledger.errors.get(error).standing,
+            standing=record.standing,
+            title=record.title,
             environments=config.environments,
             idle_seconds=config.idle_seconds,
             least_confidence=config.confidence,
+            most_attempts=limits.attempts,
+            cooldown_seconds=limits.cooldown_hours * 3600,
+            is_searchable=self.clients.is_searchable,
         )
 
     @step("record_standing")
     def record(self, new: NewStanding) -> None:
         self.clients.ledger.errors.set_standing(new.error, new.standing)
+        if new.is_triage and (decided := new.standing.triage):
+            notices.of_triage(self.clients, new.error, new.standing)
+            telemetry.triages.add(
+                1, {"repository": new.error.repository, "decision": decided.decision}
+            )
         log.info("%s: %s. %s", new.error.workflow_id, new.standing.state, new.standing.reason)
 
     @step("triage")
     def triage(self, request: TriageRequest) -> Triage:
-        usage = Usage()
-        for number in range(1, TRIAGE_TRIES + 1):
-            key = f"{request.error.workflow_id}/triage/{request.occurrences}/{number}.json"
-            reply = Slot(self.clients.blobs, key, Reply).once(lambda: self._ask(request))
+        usage, error, meter = Usage(), request.lease.error, self.clients.meter(request.lease)
+        for number in range(1, triage.TRIES + 1):
+            key = f"{error.workflow_id}/triage/{request.occurrences}/{number}.json"
+            reply = meter.once(
+                Slot(self.clients.blobs, key, Reply), lambda: self._question(request)
+            )
             usage += reply.usage
             if answer := triage.read(reply, request.occurrences):
                 reasoning = self.clients.redactor.text(answer.reasoning)
@@ -97,8 +115,7 @@ class ErrorActivities(Activities):
             reason = clients.ledger.errors.get(error).standing.reason
             clients.reception.trackers[issue.source].mute(issue, reason)
 
-    # Not a `step`: only an asynchronous activity is given Temporal's client.
-    @activity.defn(name="check_attempt")
+    @async_step("check_attempt")
     async def check_attempt(self, attempt: Attempt) -> Ending | None:
         """How the attempt ended, or None while it runs."""
         try:
@@ -118,8 +135,9 @@ class ErrorActivities(Activities):
         record = attempts.get(attempt.id)
         return (record and record.ending) or stopped
 
-    def _ask(self, request: TriageRequest) -> Reply:
-        clients, codebase = self.clients, self.clients.codebase(request.error)
+    def _question(self, request: TriageRequest) -> Request:
+        clients, error = self.clients, request.lease.error
+        codebase = clients.codebase(error)
         files = codebase.tree(codebase.head(codebase.base())).entries
-        event = map_frames(clients.ledger.errors.event(request.error), files)
-        return triage.ask(clients.model, clients.config.model.triage, event, request.occurrences)
+        event = map_frames(clients.ledger.errors.event(error), files)
+        return triage.request(clients.config.model, event, request.occurrences)

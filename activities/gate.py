@@ -8,8 +8,10 @@ from tracefix.gate.elsewhere import ExistingFix
 from tracefix.gate.judge import judge, judge_unrun
 from tracefix.gate.patch import Patch
 from tracefix.gate.trial import Trial
+from tracefix.meter import OverBudget
 from tracefix.models import Value
 from tracefix.models.attempt import Proposal, Site
+from tracefix.models.budget import Lease
 from tracefix.models.gate import GateReport, Level, Tally
 from tracefix.models.usage import Usage
 
@@ -24,6 +26,12 @@ class Judgement(Value):
     feedback: str
     """What the agent is told if the patch goes back to it."""
     usage: Usage = Usage()
+    """After a review, that of the whole attempt so far."""
+
+
+class Review(Value):
+    proposal: Proposal
+    lease: Lease
 
 
 class GateActivities(Activities):
@@ -79,20 +87,30 @@ class GateActivities(Activities):
         return elsewhere.on_the_base(trial, codebase, head, dossier.event.read().release)
 
     @step("review")
-    def review(self, proposal: Proposal) -> Judgement:
-        clients, dossier = self.clients, self.clients.dossier(proposal.attempt)
+    def review(self, request: Review) -> Judgement:
+        clients, proposal = self.clients, request.proposal
         self.announce(proposal.attempt, "reviewing the fix")
+        slot = clients.dossier(proposal.attempt).reviewed_report(proposal)
+        report = slot.once(lambda: self._reviewed(request).redacted(clients.redactor.text))
+        usage = clients.ledger.spend.on_attempt(proposal.attempt.id)
+        return self._judgement(proposal, report).model_copy(update={"usage": usage})
+
+    def _reviewed(self, request: Review) -> GateReport:
+        clients, proposal = self.clients, request.proposal
+        dossier = clients.dossier(proposal.attempt)
         patch = Patch(clients.tree(proposal), clients.patched(proposal))
         diff = clients.redactor.source(patch.diff(context=CONTEXT_FOR_REVIEW))
-        name = clients.config.model.review or clients.config.model.agent
-        reply = dossier.review(proposal.turn).once(
-            lambda: review.ask(clients.model, name, dossier.event.read(), diff)
-        )
-        report = review.reviewed(dossier.gate_report(proposal).read(), reply)
-        report = dossier.reviewed_report(proposal).once(
-            lambda: report.redacted(clients.redactor.text)
-        )
-        return self._judgement(proposal, report).model_copy(update={"usage": reply.usage})
+        report = dossier.gate_report(proposal).read()
+        try:
+            reply = clients.meter(request.lease).once(
+                dossier.review(proposal.turn),
+                lambda: review.request(clients.config.model, dossier.event.read(), diff),
+            )
+        except OverBudget as shortfall:
+            if shortfall.cap == "minutes":
+                raise
+            return review.unaffordable(report)
+        return review.reviewed(report, reply)
 
     def _trial(self, proposal: Proposal) -> Trial | None:
         clients = self.clients

@@ -5,6 +5,7 @@ import functools
 import logging
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -14,6 +15,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, CancelledError
 
 from activities.clients import Clients
+from tracefix import telemetry
 from tracefix.errors import TracefixError, TransientError
 from tracefix.models.attempt import Attempt
 
@@ -31,7 +33,7 @@ class Activities:
         return [getattr(self, name) for name in vars(type(self)) if not name.startswith("_")]
 
     def announce(self, attempt: Attempt, stage: str) -> None:
-        self.clients.ledger.attempts.set_stage(attempt, stage)
+        self.clients.ledger.attempts.set_stage(attempt.id, stage)
         log.info("%s: %s", attempt.id, stage)
 
 
@@ -47,6 +49,7 @@ def step(name: str) -> Callable[[Callable[[Owner, In], Out]], Callable[[Owner, I
         @activity.defn(name=name)
         @functools.wraps(work)
         def run(self: Owner, argument: In) -> Out:
+            began = time.monotonic()
             try:
                 with _heartbeats():
                     return work(self, argument)
@@ -55,6 +58,8 @@ def step(name: str) -> Callable[[Callable[[Owner, In], Out]], Callable[[Owner, I
             except Exception as error:
                 # Without its causes, which history would keep unredacted.
                 raise _failure(name, error, self.clients.redactor.text) from None
+            finally:
+                telemetry.stage_seconds.record(time.monotonic() - began, {"stage": name})
 
         return run
 

@@ -13,6 +13,7 @@ from tracefix.models.error import Triage
 from tracefix.models.event import ErrorEvent
 from tracefix.models.fix import Verdict
 from tracefix.models.gate import GateReport
+from tracefix.models.order import Order
 from tracefix.models.usage import Usage
 from tracefix.templates import render
 
@@ -30,6 +31,10 @@ def commit_message(event: ErrorEvent, verdict: Verdict) -> str:
     # Forges act on "fixes #1" and "@name" in a commit message, where no escape exists.
     summary = re.sub(r"(?i)([@#!]|\bGH-|/issues/|/pulls?/)(?=\w)", r"\1 ", verdict.summary)
     return f"{title(event)}\n\n{textwrap.fill(summary.replace(chr(0), ''), 72)}\n"
+
+
+def approved(body: str, approval: Order | None) -> str:
+    return f"{prose(approval.said('This diff was approved'))}\n\n{body}" if approval else body
 
 
 def _is_name(text: str) -> bool:

@@ -23,7 +23,6 @@ class Dossier:
         self.links = self._slot("links", Links)
         self.event = self._slot("event", ErrorEvent)
         self.briefing = self._slot("briefing", Briefing)
-        self.description = self._slot("description", Text)
 
     def prompt(self, turn: int) -> Slot[Prompt]:
         return self._slot(f"turns/{turn}/prompt", Prompt)
@@ -36,6 +35,9 @@ class Dossier:
 
     def diff(self, proposal: Proposal) -> Slot[Text]:
         return self._slot(f"turns/{proposal.turn}/{proposal.commit}/diff", Text)
+
+    def description(self, proposal: Proposal) -> Slot[Text]:
+        return self._slot(f"turns/{proposal.turn}/{proposal.commit}/description", Text)
 
     def gate_report(self, proposal: Proposal) -> Slot[GateReport]:
         return self._slot(f"turns/{proposal.turn}/{proposal.commit}/gate", GateReport)

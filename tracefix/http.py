@@ -8,6 +8,8 @@ import httpx
 
 from tracefix.errors import TracefixError, TransientError
 
+TIMEOUT_SECONDS = 30
+
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
     seconds = headers.get("retry-after", "")
@@ -17,7 +19,7 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
 class Api:
     def __init__(self, name: str, base_url: str, headers: Mapping[str, str]) -> None:
         self.name = name
-        self._client = httpx.Client(base_url=base_url, headers=headers, timeout=30)
+        self._client = httpx.Client(base_url=base_url, headers=headers, timeout=TIMEOUT_SECONDS)
 
     def close(self) -> None:
         self._client.close()

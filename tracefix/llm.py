@@ -3,10 +3,12 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
+from tracefix import telemetry
 from tracefix.config.model import ModelConfig, Price
 from tracefix.errors import InputError, TracefixError, TransientError
 from tracefix.http import retry_after
@@ -18,7 +20,6 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 Answer = TypeVar("Answer", bound=BaseModel)
-TIMEOUT_SECONDS = 600
 
 _FLAWS = {
     "max_tokens": "was cut off at the output limit; make smaller calls",
@@ -27,6 +28,22 @@ _FLAWS = {
     "schema_enforcement_failed": "did not match the tools' schemas",
 }
 _SPENDING_CAPS = ("enforced_spend_limit_reached", "contract_spend_limit_reached")
+
+
+class Unanswered(TransientError):
+    """The request went out and no answer came back, so it may have been billed."""
+
+
+@dataclass(frozen=True)
+class Request:
+    purpose: str
+    model: str
+    system: str
+    messages: Sequence[Any]
+    tools: Sequence[Any]
+    reply_tokens: int
+    counted_tokens: int = 0
+    """What the API counted for everything before the last message, if it has seen that."""
 
 
 class ToolCall(Value):
@@ -42,6 +59,8 @@ class Reply(Value):
     flaw: str | None = None
     """Why the content was thrown away."""
     usage: Usage = Usage()
+    is_metered: bool = False
+    """Whether the API said what it used. Silence does not make a call free."""
 
     @property
     def calls(self) -> list[ToolCall]:
@@ -60,27 +79,20 @@ class _Tokens(BaseModel):
     cache_read_input_tokens: NonNegativeInt | None = None
     cache_creation_input_tokens: NonNegativeInt | None = None
 
-    def at(self, price: Price) -> Usage:
-        read, written = self.cache_read_input_tokens or 0, self.cache_creation_input_tokens or 0
-        microdollars = (
-            self.input_tokens * price.input
-            + self.output_tokens * price.output
-            + read * (price.input / 10 if price.cache_read is None else price.cache_read)
-            + written * (price.input * 1.25 if price.cache_write is None else price.cache_write)
-        )
+    @property
+    def usage(self) -> Usage:
         return Usage(
             input_tokens=self.input_tokens,
             output_tokens=self.output_tokens,
-            cache_read_tokens=read,
-            cache_write_tokens=written,
-            dollars=microdollars / 1e6,
+            cache_read_tokens=self.cache_read_input_tokens or 0,
+            cache_write_tokens=self.cache_creation_input_tokens or 0,
         )
 
 
 class _Message(BaseModel):
     content: Any = None
     stop_reason: str | None = None
-    usage: _Tokens = _Tokens()
+    usage: _Tokens | None = None
 
 
 def api_key() -> str:
@@ -96,46 +108,60 @@ class Model:
         self._config = config
         # With an explicit key the SDK looks for no other credential on this machine.
         self._client = anthropic.Anthropic(
-            api_key=api_key(), max_retries=0, timeout=TIMEOUT_SECONDS
+            api_key=api_key(), max_retries=0, timeout=config.timeout_seconds
         )
 
     def close(self) -> None:
         self._client.close()
 
-    def ask(self, model: str, system: str, messages: Sequence[Any], tools: Sequence[Any]) -> Reply:
-        import anthropic
+    def price_of(self, request: Request) -> Price:
+        return self._config.price_of(request.model)
 
+    def ask(self, request: Request) -> Reply:
+        with telemetry.model_call(request) as record:
+            reply = _reply(self._send(request), self.price_of(request))
+            record(reply.usage)
+        return reply
+
+    def _send(self, request: Request) -> bytes:
+        import anthropic
+        import httpx2
+
+        # One breakpoint that attempts on a repository share, one that follows the end.
+        cached: Any = {"type": "ephemeral"}
         try:
             response = self._client.messages.with_raw_response.create(
-                model=model,
-                max_tokens=self._config.reply_tokens,
-                # One breakpoint that attempts on a repository share, one that follows the end.
-                system=[{"type": "text", "text": system, "cache_control": {"type": "ephemeral"}}],
-                cache_control={"type": "ephemeral"},
-                tools=tools,
-                messages=messages,
+                model=request.model,
+                max_tokens=request.reply_tokens,
+                system=[{"type": "text", "text": request.system, "cache_control": cached}],
+                cache_control=cached,
+                tools=request.tools,
+                messages=request.messages,
             )
         except anthropic.APIConnectionError as error:
-            raise TransientError(
+            is_unsent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+            raise (TransientError if is_unsent else Unanswered)(
                 f"The model's API could not be reached ({error.message.rstrip('.')}); "
                 "check the network and ANTHROPIC_BASE_URL."
             ) from error
         except anthropic.APIStatusError as error:
             raise _explained(error) from error
-        return _reply(response.http_response.read(), self._config.price_of(model))
+        return response.http_response.read()
 
 
 def _reply(body: bytes, price: Price) -> Reply:
     """Whatever came back costs a turn and no more; asking again would pay for it twice."""
-    usage = Usage()
+    reply = Reply(flaw="was not a well-formed message")
     with suppress(ValidationError):
         message = _Message.model_validate_json(body)
-        usage = message.usage.at(price)
+        if message.usage:
+            reply = Reply(flaw=reply.flaw, usage=price.of(message.usage.usage), is_metered=True)
         if flaw := _FLAWS.get(message.stop_reason or ""):
-            return Reply(flaw=flaw, usage=usage)
-        reply = Reply(content=message.content, usage=usage)
-        return reply if reply.calls else Reply(content=_spoken(reply.content), usage=usage)
-    return Reply(flaw="was not a well-formed message", usage=usage)
+            return reply.model_copy(update={"flaw": flaw})
+        said = Reply(content=message.content)
+        content = said.content if said.calls else _spoken(said.content)
+        return reply.model_copy(update={"content": content, "flaw": None})
+    return reply
 
 
 def _spoken(content: list[Json]) -> list[Json]:

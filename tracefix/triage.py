@@ -4,11 +4,18 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
 
+from tracefix import meter
+from tracefix.config.model import ModelConfig
 from tracefix.evidence import describe_error
-from tracefix.llm import Model, Reply, tool_definition
+from tracefix.llm import Reply, Request, tool_definition
+from tracefix.models.budget import Amount
 from tracefix.models.error import Decision, Triage
 from tracefix.models.event import ErrorEvent
 from tracefix.templates import render
+
+TRIES = 2
+ERROR_BYTES = 20_000
+REPLY_TOKENS = 4000
 
 
 class _Answer(BaseModel):
@@ -21,15 +28,26 @@ class _Answer(BaseModel):
     confidence: float = Field(ge=0, le=1)
 
 
-def ask(model: Model, name: str, event: ErrorEvent, occurrences: int) -> Reply:
-    error = describe_error(event, with_locals=False)
-    question = render("triage", event=event, error=error, occurrences=occurrences)
-    return model.ask(
-        name,
-        render("triage_system"),
-        [{"role": "user", "content": question}],
-        [tool_definition("submit_triage", _Answer)],
+def request(config: ModelConfig, event: ErrorEvent, occurrences: int) -> Request:
+    error = describe_error(event, with_locals=False).encode(errors="replace")
+    if len(error) > ERROR_BYTES:  # the message is at the top, and the failing frame at the end
+        error = error[: ERROR_BYTES // 2] + b"\n[cut]\n" + error[-ERROR_BYTES // 2 :]
+    shown = error.decode(errors="ignore")
+    question = render("triage", event=event, error=shown, occurrences=occurrences)
+    return Request(
+        purpose="triage",
+        model=config.triage,
+        system=render("triage_system"),
+        messages=[{"role": "user", "content": question}],
+        tools=[tool_definition("submit_triage", _Answer)],
+        reply_tokens=min(REPLY_TOKENS, config.reply_tokens),
     )
+
+
+def most(config: ModelConfig) -> Amount:
+    """What is reserved for one triage: every try at the longest prompt and reply."""
+    one = Amount.of(meter.most(config.price_of(config.triage), ERROR_BYTES * 3 // 2, REPLY_TOKENS))
+    return sum([one] * TRIES, Amount())
 
 
 def read(reply: Reply, occurrences: int) -> Triage | None:

@@ -1,25 +1,35 @@
-"""Hands what the inbox has accepted to the workflows. Every step of it is safe to repeat."""
+"""Hands what waits in the ledger to the workflows. Every step of it is safe to repeat."""
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NoReturn
 
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
+from activities.budget import tell_budget
+from tracefix import telemetry
 from tracefix.config.service import Config
 from tracefix.ledger import Ledger
 from tracefix.ledger.entries import Lead
-from tracefix.ledger.errors import News
-from tracefix_app import schedules
+from tracefix.ledger.errors import ErrorRecord
+from tracefix.markdown import code
+from tracefix.models.pull import Pull
+from tracefix.models.run import ErrorRun
+from tracefix_app import orders, schedules
+from workflows import chat
 from workflows.error import ErrorWorkflow
-from workflows.inputs import ErrorRun
 from workflows.intake import IntakeWorkflow
+from workflows.pull_request import PullRequestWorkflow
 
 BATCH = 50
 REST_SECONDS = 0.25
 REST_AFTER_FAILURE_SECONDS = 2
+
+_ONCE = WorkflowIDConflictPolicy.USE_EXISTING
 
 log = logging.getLogger("tracefix")
 
@@ -28,30 +38,45 @@ class Forwarder:
     def __init__(self, client: Client, config: Config, ledger: Ledger) -> None:
         self._client, self._config, self._ledger = client, config, ledger
         self._task_queue = config.temporal.task_queue
-        self._has_arranged_schedules = False
+        self._has_settled_in = False
 
     async def run(self) -> NoReturn:
         while True:
             try:
                 if await self._forward() < BATCH:
                     await asyncio.sleep(REST_SECONDS)
-                if not self._has_arranged_schedules:
-                    await schedules.arrange(self._client, self._config)
-                    self._has_arranged_schedules = True
+                if not self._has_settled_in:
+                    await self._settle_in()
             except Exception as error:
                 log.warning("Deliveries wait in the inbox, since forwarding failed: %s", error)
                 await asyncio.sleep(REST_AFTER_FAILURE_SECONDS)
 
+    async def _settle_in(self) -> None:
+        """The configuration may have changed since the last start."""
+        with telemetry.untraced():
+            await schedules.arrange(self._client, self._config)
+        await tell_budget(self._client, self._task_queue, "look_again")
+        self._has_settled_in = True
+
     async def _forward(self) -> int:
         """One batch. A failure is raised only after the rest of the batch has had its turn."""
-        rates = {name: source.new_errors_a_minute for name, source in self._config.sources.items()}
-        leads = await asyncio.to_thread(self._ledger.inbox.leads, BATCH)
-        news = await asyncio.to_thread(self._ledger.errors.news, BATCH, rates)
-        sent = [*map(self._follow, leads), *map(self._report, news)]
-        for result in await asyncio.gather(*sent, return_exceptions=True):
+        errands = await asyncio.to_thread(self._errands)
+        for result in await asyncio.gather(*(go() for go in errands), return_exceptions=True):
             if isinstance(result, BaseException):
                 raise result
-        return len(sent)
+        return len(errands)
+
+    def _errands(self) -> list[Callable[[], Awaitable[None]]]:
+        ledger, sources = self._ledger, self._config.sources
+        rates = {name: source.new_errors_a_minute for name, source in sources.items()}
+        deliver = partial(orders.deliver, self._client, self._task_queue, ledger)
+        return [
+            *(partial(deliver, order) for order in ledger.orders.undelivered()),
+            *(partial(self._follow, lead) for lead in ledger.inbox.leads(BATCH)),
+            *(partial(self._report, news) for news in ledger.errors.news(BATCH, rates)),
+            *(partial(self._watch, pull) for pull in ledger.pulls.unwatched(BATCH)),
+            *(partial(self._notify, channel) for channel in ledger.notices.waiting_channels()),
+        ]
 
     async def _follow(self, lead: Lead) -> None:
         try:
@@ -60,7 +85,8 @@ class Forwarder:
                 lead,
                 id=f"intake/{lead.source}/{lead.issue.id}",
                 task_queue=self._task_queue,
-                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                id_conflict_policy=_ONCE,
+                static_summary="Fetch the event that a webhook only pointed to",
             )
         except RPCError as error:
             if error.status is not RPCStatusCode.INVALID_ARGUMENT:
@@ -70,13 +96,38 @@ class Forwarder:
         else:
             await asyncio.to_thread(self._ledger.inbox.mark_forwarded, lead)
 
-    async def _report(self, news: News) -> None:
-        await self._client.start_workflow(
-            ErrorWorkflow.run,
-            ErrorRun(error=news.key),
-            id=news.key.workflow_id,
-            task_queue=self._task_queue,
-            start_signal="seen",
-            start_signal_args=[news.count],
-        )
+    async def _report(self, news: ErrorRecord) -> None:
+        with telemetry.arrival(news.source, news.key, since=news.last_seen):
+            await self._client.start_workflow(
+                ErrorWorkflow.run,
+                ErrorRun(error=news.key),
+                id=news.key.workflow_id,
+                task_queue=self._task_queue,
+                start_signal="seen",
+                start_signal_args=[news.count],
+                static_summary=code(news.title),
+            )
         await asyncio.to_thread(self._ledger.errors.mark_forwarded, news)
+
+    async def _watch(self, pull: Pull) -> None:
+        with telemetry.untraced():
+            await self._client.start_workflow(
+                PullRequestWorkflow.run,
+                pull,
+                id=pull.workflow_id,
+                task_queue=self._task_queue,
+                id_conflict_policy=_ONCE,
+                static_summary=code(pull.url or pull.branch),
+            )
+        await asyncio.to_thread(self._ledger.pulls.mark_watched, pull)
+
+    async def _notify(self, channel: str) -> None:
+        with telemetry.untraced():
+            await self._client.start_workflow(
+                chat.ChatWorkflow.run,
+                channel,
+                id=chat.workflow_id(self._task_queue, channel),
+                task_queue=self._task_queue,
+                id_conflict_policy=_ONCE,
+                static_summary="Send the notices that wait",
+            )

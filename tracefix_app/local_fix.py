@@ -1,21 +1,22 @@
 """`tracefix fix`: one attempt on a local repository, with no service around it."""
 
-from dataclasses import replace
+import asyncio
+from typing import NoReturn
 
-from temporalio.client import WorkflowFailureError
+from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import WorkflowIDConflictPolicy
 
-import worker
 from activities.clients import Clients
 from tracefix.intake.fingerprint import fingerprint
+from tracefix.ledger import Ledger
 from tracefix.ledger.errors import Sighting
 from tracefix.models.attempt import Attempt, Ending, Outcome
 from tracefix.models.error import Count, ErrorKey, Standing
 from tracefix.models.event import ErrorEvent
-from tracefix_app import temporal
-from workflows.error import state_after
+from tracefix_app import orders, service
 from workflows.fix import FixWorkflow
 from workflows.inputs import FixRequest
+from workflows.standing import state_after
 
 
 def choose_attempt(clients: Clients, event: ErrorEvent) -> Attempt:
@@ -39,14 +40,12 @@ async def see_through(clients: Clients, attempt: Attempt) -> None:
         return
     # Its own queue, because a service that shares this home does not know the repository.
     task_queue = attempt.workflow_id
-    async with (
-        temporal.connect(clients.config.temporal) as server,
-        worker.working(server.client, task_queue, replace(clients, temporal_ui=server.ui_url)),
-    ):
+    async with service.staffed(clients, task_queue) as (client, _):
+        obeying = asyncio.create_task(_obey(client, clients.ledger, attempt))
         try:
-            ending = await server.client.execute_workflow(
+            ending = await client.execute_workflow(
                 FixWorkflow.run,
-                FixRequest(attempt=attempt),
+                FixRequest(attempt=attempt, is_by_hand=True),
                 id=attempt.workflow_id,
                 task_queue=task_queue,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
@@ -54,9 +53,20 @@ async def see_through(clients: Clients, attempt: Attempt) -> None:
         except WorkflowFailureError:
             ending = Ending(outcome=Outcome.CANCELLED, reason="Its workflow was terminated.")
             clients.ledger.attempts.end(attempt, ending)
+        finally:
+            obeying.cancel()
     state = state_after(ending.outcome)
     standing = Standing(state=state, reason=ending.reason, attempts=attempt.number)
     clients.ledger.errors.set_standing(attempt.error, standing)
+
+
+async def _obey(client: Client, ledger: Ledger, attempt: Attempt) -> NoReturn:
+    """So that `tracefix cancel` works with no service running."""
+    while True:
+        await asyncio.sleep(1)
+        for order in await asyncio.to_thread(ledger.orders.undelivered):
+            if order.attempt == attempt.id:
+                await orders.deliver(client, attempt.workflow_id, ledger, order)
 
 
 def _stands(clients: Clients, attempt: Attempt) -> bool:

@@ -6,6 +6,9 @@ import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+from opentelemetry import trace
+from temporalio import activity
+
 from tracefix_app.cli.terminal import plain, progress
 
 Redact = Callable[[str], str]
@@ -42,6 +45,11 @@ class _JsonLines(_Lines):
         }
         if workflow := getattr(record, "workflow", None):
             line["workflow"] = workflow
+        if activity.in_activity():
+            line["activity"] = activity.info().activity_type
+            line.setdefault("workflow", activity.info().workflow_id or "")
+        if (span := trace.get_current_span().get_span_context()).trace_flags.sampled:
+            line["trace_id"] = trace.format_trace_id(span.trace_id)
         if record.exc_info:
             line["exception"] = self._redact(logging.Formatter().formatException(record.exc_info))
         print(json.dumps(line), file=sys.stderr, flush=True)

@@ -12,18 +12,25 @@ from dataclasses import replace
 from typing import Any
 
 import uvicorn
+from temporalio.client import Client
 
 import worker
 from activities.clients import Clients
+from tracefix import telemetry
+from tracefix.blobs.providers import open_blobs
 from tracefix.config.service import Config
 from tracefix.ledger import Ledger
 from tracefix.reception import Reception
 from tracefix.redact import Redactor
-from tracefix_app import temporal
+from tracefix_app import exporters, temporal
+from tracefix_app.api import api_routes
 from tracefix_app.bridge import create_bridge
 from tracefix_app.bridge.committer import Committer
+from tracefix_app.bridge.slack import slack_routes
 from tracefix_app.forwarder import Forwarder
 from tracefix_app.listener import listen
+from tracefix_app.office import Office
+from tracefix_app.temporal import attributes
 
 log = logging.getLogger("tracefix")
 
@@ -56,28 +63,36 @@ async def until_stopped(job: Coroutine[Any, Any, None]) -> None:
     def stop() -> None:
         if task.cancelling():
             os._exit(130)
-        log.info("Stopping. Unfinished work goes on at the next start.")
+        log.info("Stopping once the running steps end. The rest goes on at the next start.")
         task.cancel()
 
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop)
-    with suppress(asyncio.CancelledError):
+    with exporters.exporting(), suppress(asyncio.CancelledError):
         await task
+
+
+@asynccontextmanager
+async def staffed(clients: Clients, task_queue: str) -> AsyncIterator[tuple[Client, Clients]]:
+    """A worker on the queue. The clients that it gives know of the Temporal server."""
+    async with temporal.connect(clients.config.temporal) as server:
+        is_searchable = await attributes.register(server.client)
+        clients = replace(clients, temporal_ui=server.ui_url, is_searchable=is_searchable)
+        client = exporters.traced(server.client)
+        async with worker.working(client, task_queue, clients):
+            yield client, clients
 
 
 @asynccontextmanager
 async def processing(clients: Clients) -> AsyncIterator[Clients]:
     """Forwards the inbox to Temporal and works on what comes of it."""
-    task_queue = clients.config.temporal.task_queue
-    async with temporal.connect(clients.config.temporal) as server:
-        clients = replace(clients, temporal_ui=server.ui_url)
-        async with worker.working(server.client, task_queue, clients):
-            forwarder = Forwarder(server.client, clients.config, clients.ledger)
-            forwarding = asyncio.create_task(forwarder.run())
-            try:
-                yield clients
-            finally:
-                forwarding.cancel()
+    config = clients.config
+    async with staffed(clients, config.temporal.task_queue) as (client, clients):
+        forwarding = asyncio.create_task(Forwarder(client, config, clients.ledger).run())
+        try:
+            yield clients
+        finally:
+            forwarding.cancel()
 
 
 @asynccontextmanager
@@ -86,6 +101,10 @@ async def serving(
 ) -> AsyncIterator[str]:
     """Serves the bridge, and gives its URL."""
     app = create_bridge(reception, Committer(ledger.inbox, config.inbox.size), is_ready)
+    office = Office(config, ledger, open_blobs(config.storage))
+    app.include_router(slack_routes(config, office.desk))
+    app.include_router(api_routes(office))
+    telemetry.observe("tracefix.inbox.size", "{entry}", "Entries that wait", ledger.inbox.size)
     # No access log: some senders' secrets are part of the URL.
     settings = uvicorn.Config(
         app,
@@ -116,7 +135,10 @@ async def _work(clients: Clients, ready: asyncio.Event) -> None:
     async with processing(clients) as running:
         log.info("Ready. The Temporal UI is at %s", running.temporal_ui or "your own address")
         ready.set()
-        await asyncio.Future()
+        try:
+            await asyncio.Future()
+        finally:
+            ready.clear()  # the bridge goes on accepting while the worker drains
 
 
 class _Server(uvicorn.Server):

@@ -52,13 +52,16 @@ def attempt(record: AttemptRecord) -> Document:
         "ended_at": record.ended_at and record.ended_at.isoformat(),
         **{name: ending.get(name) for name in fields},
         "next_step": record.ending and NEXT_STEPS[record.ending.outcome],
+        "awaiting": record.question
+        and record.question.model_dump(mode="json", exclude={"proposal"}),
     }
 
 
 def attempt_in_full(record: AttemptRecord, ledger: Ledger, blobs: BlobStore) -> Document:
     dossier = Dossier(blobs, record.attempt)
-    proposal = record.ending and record.ending.proposal
-    description = dossier.description.get()
+    latest = record.question or record.ending
+    proposal = latest.proposal if latest else None
+    description = proposal and dossier.description(proposal).get()
     diff = proposal and dossier.diff(proposal).get()
     report = dossier.report(proposal) if proposal else None
     return attempt(record) | {
@@ -67,6 +70,12 @@ def attempt_in_full(record: AttemptRecord, ledger: Ledger, blobs: BlobStore) -> 
         "checks": _checks(report) if report else [],
         "warnings": report.warnings if report else [],
         "trail": dossier.trail(),
+        "usage": (
+            record.ending.usage if record.ending else ledger.spend.on_attempt(record.attempt.id)
+        ).model_dump(),
+        "orders": [
+            order.model_dump(mode="json") for order in ledger.orders.about(record.attempt.id)
+        ],
         "sandbox_runs": [row.model_dump(mode="json") for row in ledger.audit.of(record.attempt.id)],
     }
 

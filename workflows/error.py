@@ -3,50 +3,68 @@
 Signals only edit memory, and one loop acts on it. The ledger keeps the standing between runs.
 """
 
+import asyncio
 from contextlib import suppress
 
 from temporalio import workflow
-from temporalio.exceptions import ActivityError, WorkflowAlreadyStartedError
+from temporalio.exceptions import ActivityError, ChildWorkflowError, WorkflowAlreadyStartedError
 from temporalio.workflow import execute_activity_method as run
 
 from workflows.fix import FixWorkflow
+from workflows.labels import label
+from workflows.leases import Interrupted, Leases, tell_budget
 
 with workflow.unsafe.imports_passed_through():
-    from activities.errors import ErrorActivities, NewStanding, TriageRequest
-    from tracefix.models.attempt import Attempt, Ending, Outcome
+    from activities.errors import ErrorActivities, NewStanding, Recollection, TriageRequest
+    from tracefix.markdown import code, prose
+    from tracefix.models.attempt import Attempt, Ending
+    from tracefix.models.budget import Lease, Work
     from tracefix.models.error import Count, Decision, Standing, State, Triage
+    from tracefix.models.pull import Closure
+    from tracefix.models.run import ErrorRun
     from workflows import policies
-    from workflows.inputs import ErrorRun, FixRequest
+    from workflows.inputs import FixRequest
+    from workflows.standing import needs_triage, next_attempt_at, retry_after, state_after, tempered
 
-GROWTH = 10
-"""A monitored error is triaged again once it has become this many times as frequent."""
-CHECK_SECONDS = 60
-"""How long an attempt that was terminated, and so cannot report back, goes unnoticed."""
+LEASES_FOR_TRIAGE = 3
+"""An outage can outlast a lease, and calls that go unanswered can use one up."""
 
 
 @workflow.defn
 class ErrorWorkflow:
+    _rules: Recollection
+
     @workflow.init
     def __init__(self, start: ErrorRun) -> None:
         self._error, self._count = start.error, start.count
+        self._ending, self._closure = start.ending, start.closure
+        self._has_news = start.has_news
         self._standing = Standing()
-        self._ending: Ending | None = None
-        self._has_news = False
+        self._leases = Leases(start.error)
+        self._child: asyncio.Task[None] | None = None
 
     @workflow.run
     async def run(self, start: ErrorRun) -> None:
-        recalled = await run(ErrorActivities.recall, self._error, **policies.LEDGER)
-        self._standing = recalled.standing
-        while await self._news_within(recalled.idle_seconds):
+        self._rules = await run(ErrorActivities.recall, self._error, **policies.LEDGER)
+        self._standing = self._rules.standing
+        self._show()
+        while await self._has_work():
             if self._ending:
                 await self._learn_from(self._ending)
-            elif not self._count.in_production:
-                wanted = ", ".join(recalled.environments)
+            elif self._standing.state is State.FIXING:
+                await self._watch_attempt()
+            elif closure := self._closure:
+                self._closure = None
+                await self._become(State(closure.state), closure.reason)
+            elif self._count.occurrences and not self._count.in_production:
+                wanted = ", ".join(self._rules.environments)
                 await self._become(State.FILTERED, f"It was seen only outside: {wanted}.")
             elif needs_triage(self._standing, self._count):
-                await self._triage(recalled.least_confidence)
-            if workflow.info().is_continue_as_new_suggested() and not self._has_news:
-                workflow.continue_as_new(ErrorRun(error=self._error, count=self._count))
+                await self._triage()
+            elif (due := next_attempt_at(self._standing, self._count)) and due <= workflow.now():
+                await self._start_attempt(self._standing.triage)
+            if workflow.info().is_continue_as_new_suggested():
+                workflow.continue_as_new(self._carried())
 
     @workflow.signal
     def seen(self, count: Count) -> None:
@@ -55,7 +73,15 @@ class ErrorWorkflow:
 
     @workflow.signal
     def attempt_ended(self, ending: Ending) -> None:
-        self._ending, self._has_news = ending, True
+        self._ending = ending
+
+    @workflow.signal
+    def pull_request_closed(self, closure: Closure) -> None:
+        self._closure = closure
+
+    @workflow.signal
+    def lease_granted(self, lease: Lease) -> None:
+        self._leases.hear(lease)
 
     @workflow.query
     def count(self) -> Count:
@@ -65,32 +91,31 @@ class ErrorWorkflow:
     def standing(self) -> Standing:
         return self._standing
 
-    async def _news_within(self, seconds: float) -> bool:
+    async def _has_work(self) -> bool:
+        """False once the error is idle, with no attempt running and none to come."""
+
+        def has_news() -> bool:
+            return bool(self._has_news or self._ending or self._closure)
+
         if self._standing.state is State.FIXING:
-            await self._watch_attempt(min(seconds, CHECK_SECONDS))
-            self._has_news = False
-            return True  # the attempt reports back here, so this run may not close
+            return True
+        due = next_attempt_at(self._standing, self._count)
+        seconds = (due - workflow.now()).total_seconds() if due else self._rules.idle_seconds
         with suppress(TimeoutError):
-            await workflow.wait_condition(lambda: self._has_news, timeout=seconds)
-        has_news, self._has_news = self._has_news, False
-        return has_news
+            why = "cooldown" if due else "until the error is idle"
+            await workflow.wait_condition(has_news, timeout=max(seconds, 0.01), timeout_summary=why)
+        has_work, self._has_news = has_news() or due is not None, False
+        return has_work
 
-    async def _watch_attempt(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            await workflow.wait_condition(lambda: self._ending is not None, timeout=seconds)
-        if self._ending is None:
-            attempt = Attempt(error=self._error, number=self._standing.attempts)
-            if ending := await run(ErrorActivities.check_attempt, attempt, **policies.LEDGER):
-                self._ending = ending
-
-    async def _triage(self, least_confidence: float) -> None:
-        request = TriageRequest(error=self._error, occurrences=self._count.in_production)
+    async def _triage(self) -> None:
         try:
-            triage = await run(ErrorActivities.triage, request, **policies.TRIAGE)
+            triage = tempered(await self._ask_for_triage(), self._rules.least_confidence)
+        except Interrupted:
+            self._has_news = True
+            return
         except ActivityError as error:
             await self._become(State.FAILED, policies.explain(error))
             return
-        triage = tempered(triage, least_confidence)
         match triage.decision:
             case Decision.IGNORE:
                 await self._ignore(triage)
@@ -98,6 +123,20 @@ class ErrorWorkflow:
                 await self._become(State.MONITORING, triage.reasoning, triage=triage)
             case Decision.FIX:
                 await self._start_attempt(triage)
+
+    async def _ask_for_triage(self) -> Triage:
+        leases_left, occurrences = LEASES_FOR_TRIAGE, None
+        while True:
+            is_too_long = workflow.info().is_continue_as_new_suggested
+            async with self._leases.hold(Work.TRIAGE, unless=is_too_long) as lease:
+                occurrences = occurrences or self._count.in_production
+                request = TriageRequest(lease=lease, occurrences=occurrences)
+                try:
+                    return await run(ErrorActivities.triage, request, **policies.TRIAGE)
+                except ActivityError as error:
+                    leases_left -= 1
+                    if not (leases_left and policies.is_over_budget(error)):
+                        raise
 
     async def _ignore(self, triage: Triage) -> None:
         await self._become(State.IGNORED, triage.reasoning, triage=triage)
@@ -107,47 +146,72 @@ class ErrorWorkflow:
             reason = f"{triage.reasoning} It could not be muted: {policies.explain(error)}"
             await self._become(State.IGNORED, reason)
 
-    async def _start_attempt(self, triage: Triage) -> None:
+    async def _start_attempt(self, triage: Triage | None) -> None:
         if obstacle := await run(ErrorActivities.find_obstacle, self._error, **policies.LEDGER):
             await self._become(State.HELD, obstacle, triage=triage)
             return
         attempt = Attempt(error=self._error, number=self._standing.attempts + 1)
-        await self._become(State.FIXING, triage.reasoning, triage=triage, attempts=attempt.number)
+        reason = triage.reasoning if triage else ""
+        await self._become(State.FIXING, reason, triage=triage, attempts=attempt.number)
         with suppress(WorkflowAlreadyStartedError):
-            await workflow.start_child_workflow(
+            child = await workflow.start_child_workflow(
                 FixWorkflow.run,
                 FixRequest(attempt=attempt, triage=triage),
                 id=attempt.workflow_id,
+                static_summary=code(self._rules.title),
                 # So that a crash loop can make this run continue as new meanwhile.
                 parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             )
+            self._child = asyncio.create_task(_outlive(child))
+
+    async def _watch_attempt(self) -> None:
+        """One that is terminated cannot report back, and only the run that started it is told."""
+        child, info = self._child, workflow.info()
+        with suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: bool(
+                    self._ending or (child and child.done()) or info.is_continue_as_new_suggested()
+                ),
+                timeout=None if child else self._rules.idle_seconds / 4,
+            )
+        if self._ending is None:
+            attempt = Attempt(error=self._error, number=self._standing.attempts)
+            if ending := await run(ErrorActivities.check_attempt, attempt, **policies.LEDGER):
+                self._ending = ending
+                await tell_budget("holder_gone", attempt.workflow_id)
 
     async def _learn_from(self, ending: Ending) -> None:
-        self._ending = None
-        await self._become(state_after(ending.outcome), ending.reason)
+        self._ending = self._child = None
+        attempts, rules = self._standing.attempts, self._rules
+        retry = retry_after(ending, attempts, self._count, rules, workflow.now())
+        await self._become(state_after(ending.outcome), ending.reason, retry=retry)
 
     async def _become(self, state: State, reason: str, **more: object) -> None:
-        standing = self._standing.model_copy(update={"state": state, "reason": reason, **more})
+        changes = {"state": state, "reason": reason, "retry": None, **more}
+        standing = self._standing.model_copy(update=changes)
         if standing != self._standing:
+            is_triage = standing.triage != self._standing.triage
             self._standing = standing
-            new = NewStanding(error=self._error, standing=standing)
-            await run(ErrorActivities.record, new, **policies.LEDGER)
+            self._show()
+            new = NewStanding(error=self._error, standing=standing, is_triage=is_triage)
+            await run(ErrorActivities.record, new, **policies.titled(policies.LEDGER, state.value))
+
+    def _show(self) -> None:
+        standing = self._standing
+        workflow.set_current_details(f"**{standing.state}** {prose(standing.reason[:1000])}")
+        if self._rules.is_searchable:
+            label(repository=self._error.repository, stage=standing.state)
+
+    def _carried(self) -> ErrorRun:
+        return ErrorRun(
+            error=self._error,
+            count=self._count,
+            has_news=self._has_news,
+            ending=self._ending,
+            closure=self._closure,
+        )
 
 
-def needs_triage(standing: Standing, count: Count) -> bool:
-    if standing.state in (State.MONITORING, State.HELD) and standing.triage:
-        return count.in_production >= standing.triage.occurrences * GROWTH
-    return standing.state in (State.NEW, State.FILTERED, State.FAILED)
-
-
-def tempered(triage: Triage, least_confidence: float) -> Triage:
-    if triage.decision is not Decision.FIX or triage.confidence >= least_confidence:
-        return triage
-    doubt = f"Triage chose fix, but with a confidence below {least_confidence:g}."
-    reasoning = f"{doubt} {triage.reasoning}"
-    return triage.model_copy(update={"decision": Decision.MONITOR, "reasoning": reasoning})
-
-
-def state_after(outcome: Outcome) -> State:
-    states = {Outcome.PR_OPENED: State.PR_OPENED, Outcome.DRY_RUN: State.PROPOSED}
-    return states.get(outcome, State.UNFIXED)
+async def _outlive(child: "asyncio.Future[Ending]") -> None:
+    with suppress(ChildWorkflowError):
+        await child

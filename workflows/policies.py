@@ -29,16 +29,25 @@ POLL = _policy(minutes=5, tries=5)
 # Includes the first fetch of a large repository.
 FORGE = _policy(minutes=30, tries=10, longest_wait=60)
 TRIAGE = _policy(minutes=30, tries=15, longest_wait=120)
-# The sandbox has its own, configured limits. These only catch a stuck worker.
-SANDBOX = _policy(minutes=240, tries=5)
-TURN = _policy(minutes=240, tries=8)
+# The sandbox has its own limits, and an attempt its minutes. This is for a stuck worker.
+SANDBOX = _policy(minutes=240, tries=10)
+# A call has its own time-out, and an unanswered one is charged, so the lease bounds the tries too.
+MODEL = _policy(minutes=60, tries=20, longest_wait=120)
 # About a day, which is as long as a notice is worth sending.
 CHAT = _policy(minutes=1, tries=300, longest_wait=300)
 # The next scheduled run goes on where one that gives up has stopped.
 EXPORT = _policy(minutes=10, tries=5)
 
 
+def titled(policy: ActivityConfig, summary: str) -> ActivityConfig:
+    return policy | ActivityConfig(summary=summary)
+
+
 def explain(error: ActivityError) -> str:
     if isinstance(error.cause, ApplicationError):
         return error.cause.message
     return f"The step {error.activity_type} did not finish ({error.cause}); check the worker's log."
+
+
+def is_over_budget(error: ActivityError) -> bool:
+    return isinstance(error.cause, ApplicationError) and error.cause.type == "OverBudget"

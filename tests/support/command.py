@@ -17,6 +17,7 @@ from tracefix_app.demo.scripted_model import ScriptedModel
 
 COMMAND = [sys.executable, "-m", "tracefix_app"]
 SECRET = "webhook-secret-for-tests"
+TOKEN = "api-token-for-tests"
 APP_SOURCE = {"kind": "generic", "repo": "shop", "secret": SECRET}
 
 TRACE = """\
@@ -64,7 +65,7 @@ class Service:
     @classmethod
     def configure(cls, folder, **tables):
         listen = f"127.0.0.1:{free_port()}"
-        write_config(folder / "tracefix.toml", server={"listen": listen}, **tables)
+        write_config(folder / "tracefix.toml", server={"listen": listen, "token": TOKEN}, **tables)
         return cls(folder, f"http://{listen}")
 
     @contextmanager
@@ -76,6 +77,10 @@ class Service:
         except BaseException:
             print(log.read_text()[-20_000:])
             raise
+
+    def api(self, method, path, body=None):
+        headers = {"Authorization": f"Bearer {TOKEN}"}
+        return httpx.request(method, f"{self.url}/v1{path}", json=body, headers=headers, timeout=60)
 
     def send(self, body, source="app"):
         headers = {"Authorization": f"Bearer {SECRET}"}

@@ -52,6 +52,23 @@ class Hosted:
             pulls, page = pulls + more, page + 1
         return sorted(pulls, key=lambda pull: pull["number"])
 
+    def close(self, number):
+        self.call("PATCH", f"/pulls/{number}", json={"state": "closed"})
+
+    def merge(self, number):
+        if self.server.forge == "github":
+            self.call("PUT", f"/pulls/{number}/merge")
+            return
+        self.call("PATCH", f"/pulls/{number}", json={"title": "Ready"})
+        # Gitea works out in the background whether it can merge, and refuses until then.
+        merging = {
+            "json": {"Do": "merge"},
+            "headers": {"Authorization": f"token {self.server.token}"},
+        }
+        eventually(
+            lambda: httpx.post(f"{self._api_url}/pulls/{number}/merge", **merging).is_success
+        )
+
     def branches(self):
         rows = self._git("/", "ls-remote", "--heads", self.url).splitlines()
         return [row.partition("refs/heads/")[2] for row in rows]

@@ -4,6 +4,7 @@ To add a route, add a function to `rest` that takes a `Repo`, and raise `Refusal
 Nothing here uses tracefix's own git code, so that a fault there cannot hide itself.
 """
 
+import asyncio
 import os
 import socket
 import subprocess
@@ -68,6 +69,8 @@ class GitHubStandIn:
         self.longest_listing = 100_000
         self.git_requests = 0
         self._injected = []
+        self.meddle = lambda request, response: (response, 0)
+        """Gives the answer to send in place of the true one, and the seconds to wait first."""
 
     def add_repository(self, name):
         stored = Stored(self.folder / f"{name}.git", f"{self.url}/{self.owner}/{name}")
@@ -241,6 +244,7 @@ async def create_pull(request: Request, repo: Repo, body: Json):
         "number": number,
         "html_url": f"{repo.url}/pull/{number}",
         "state": "open",
+        "merged": False,
         "draft": body.get("draft", False),
         "title": body["title"],
         "body": body.get("body"),
@@ -250,12 +254,31 @@ async def create_pull(request: Request, repo: Repo, body: Json):
     return pull
 
 
-@rest.patch("/pulls/{number}")
-async def update_pull(repo: Repo, number: int, body: Json):
+@rest.get("/pulls/{number}")
+async def get_pull(repo: Repo, number: int):
     if not 1 <= number <= len(repo.pulls):
         raise Refusal(404, "Not Found")
-    repo.pulls[number - 1] |= {key: body[key] for key in ("title", "body", "state") if key in body}
     return repo.pulls[number - 1]
+
+
+@rest.put("/pulls/{number}/merge")
+async def merge_pull(repo: Repo, number: int):
+    pull = await get_pull(repo, number)
+    base, head = (repo.tip(f"heads/{pull[end]['ref']}") for end in ("base", "head"))
+    tree = repo.git("merge-tree", "--write-tree", base, head)
+    if pull["state"] != "open" or tree is None:
+        raise Refusal(405, "Pull Request is not mergeable")
+    sha = repo.git("commit-tree", "-p", base, "-p", head, tree, stdin=b"Merge")
+    repo.git("update-ref", f"refs/heads/{pull['base']['ref']}", sha)
+    pull |= {"state": "closed", "merged": True, "merge_commit_sha": sha}
+    return {"sha": sha, "merged": True, "message": "Pull Request successfully merged"}
+
+
+@rest.patch("/pulls/{number}")
+async def update_pull(repo: Repo, number: int, body: Json):
+    pull = await get_pull(repo, number)
+    pull |= {key: body[key] for key in ("title", "body", "state") if key in body}
+    return pull
 
 
 @smart_http.api_route("/{owner}/{name}/{service:path}", methods=["GET", "POST"])
@@ -296,6 +319,13 @@ def running_github(folder):
     app.include_router(rest)
     app.include_router(smart_http)
     app.add_exception_handler(Refusal, lambda request, refusal: refusal.response)
+
+    @app.middleware("http")
+    async def meddle(request, handle):
+        response, seconds = app.state.hub.meddle(request, await handle(request))
+        await asyncio.sleep(seconds)
+        return response
+
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         app.state.hub = GitHubStandIn(folder, f"http://127.0.0.1:{listener.getsockname()[1]}")

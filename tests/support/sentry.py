@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from email.utils import format_datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -173,19 +174,24 @@ class _Handler(BaseHTTPRequestHandler):
     do_POST = do_PUT = do_GET
 
 
-def _running(stand_in):
+@contextmanager
+def running_sentry(stand_in=SentryStandIn):
     with HTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.tracker = stand_in(f"http://127.0.0.1:{server.server_port}")
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield server.tracker
-        server.shutdown()
+        try:
+            yield server.tracker
+        finally:
+            server.shutdown()
 
 
 @pytest.fixture
 def sentry():
-    yield from _running(SentryStandIn)
+    with running_sentry() as tracker:
+        yield tracker
 
 
 @pytest.fixture
 def glitchtip():
-    yield from _running(GlitchTipStandIn)
+    with running_sentry(GlitchTipStandIn) as tracker:
+        yield tracker

@@ -13,8 +13,11 @@ import worker
 from activities.clients import Clients
 from tests.support.command import APP_SOURCE, TRACE
 from tests.support.processes import free_port, serving
+from tracefix import stocktaking
 from tracefix.config.service import Config
+from tracefix.desk import Desk
 from tracefix.intake.reading import read_errors
+from tracefix.models.order import Order
 from tracefix.programs import TEMPORAL
 from tracefix.sources import Delivery
 from tracefix_app import local_fix, service, views
@@ -35,6 +38,14 @@ def temporal_server(folder, port, *flags):
 def temporal_address(tmp_path_factory):
     port = free_port()
     with temporal_server(tmp_path_factory.mktemp("temporal"), port):
+        yield f"127.0.0.1:{port}"
+
+
+@pytest.fixture
+def impatient_temporal(tmp_path):
+    """The address of a server that asks every workflow to continue as new after 60 events."""
+    port, limit = free_port(), "--dynamic-config-value=limit.historyCount.suggestContinueAsNew=60"
+    with temporal_server(tmp_path, port, limit):
         yield f"127.0.0.1:{port}"
 
 
@@ -59,6 +70,23 @@ class Deployment:
         errors = self.clients.ledger.errors
         found = await soon(lambda: [e for e in errors.latest() if e.standing.state == state])
         return found[0]
+
+    async def awaiting(self):
+        """The attempt that waits for approval."""
+        attempts = self.clients.ledger.attempts
+        return (await soon(lambda: [one for one in attempts.latest() if one.question]))[0]
+
+    async def ended(self, count=1):
+        attempts = self.clients.ledger.attempts
+        await soon(lambda: sum(bool(one.ending) for one in attempts.latest()) >= count)
+        return self.last_attempt()
+
+    def order(self, command, attempt=None, **more):
+        order = Order(command=command, who="a tester", via="cli", attempt=attempt, **more)
+        return Desk(self.clients.ledger, self.clients.redactor).take(order)
+
+    def budget(self):
+        return stocktaking.statement(self.clients.config, self.clients.ledger)
 
     async def start_attempt(self, trace=TRACE):
         (event,) = read_errors(trace.encode())
@@ -85,19 +113,22 @@ def deploy(temporal_address, model, shop):
     name = f"shop-{uuid.uuid4().hex[:8]}"
 
     @asynccontextmanager
-    async def start(repo=(), source=(), other_repos=(), **tables):
+    async def start(repo=(), source=(), other_repos=(), address=temporal_address, **tables):
         config = Config.model_validate(
             {
-                "temporal": {"address": temporal_address, "task_queue": name},
-                "repos": {name: {"forge": "local", "url": str(shop)} | dict(repo)}
+                "server": {"drain_seconds": 5},
+                "temporal": {"address": address, "task_queue": name},
+                "repos": {
+                    name: {"forge": "local", "url": str(shop), "publish": "auto"} | dict(repo)
+                }
                 | dict(other_repos),
                 "sources": {"app": APP_SOURCE | {"repo": name} | dict(source)},
                 **tables,
             }
         )
-        client = await Client.connect(temporal_address, data_converter=pydantic_data_converter)
+        client = await Client.connect(address, data_converter=pydantic_data_converter)
         with worker.open_clients(config) as clients:
-            async with service.processing(clients):
-                yield Deployment(clients, client)
+            async with service.processing(clients) as running:
+                yield Deployment(running, client)
 
     return start

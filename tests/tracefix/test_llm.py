@@ -4,7 +4,7 @@ import pytest
 
 from tracefix.config.model import ModelConfig
 from tracefix.errors import TracefixError, TransientError
-from tracefix.llm import Model
+from tracefix.llm import Model, Request
 from tracefix_app.demo.scripted_model import Raw
 
 
@@ -13,7 +13,7 @@ def ask(model):
     def answered_with(raw):
         model.turns = [raw]
         with closing(Model(ModelConfig())) as client:
-            return client.ask("claude-opus-5", "system", [{}], [{"name": "tool"}])
+            return client.ask(Request("agent", "claude-opus-5", "", [{}], [{"name": "tool"}], 100))
 
     return answered_with
 

@@ -12,6 +12,7 @@ from temporalio.worker import Replayer
 from tests.support.command import TRACE
 from tests.support.repos import commit, git
 from tests.support.temporal import soon
+from tracefix.models.usage import Usage
 from tracefix_app.demo.scripted_model import Raw, call, message
 from tracefix_app.demo.shop import FILES, FIX, TEST, VERDICT
 from workflows.fix import FixWorkflow
@@ -126,16 +127,31 @@ async def test_giving_up_keeps_the_analysis(deploy, model, giving_up):
 
 
 @pytest.mark.parametrize(
-    ("limits", "cap"), [({"turns": 3}, "3 turns"), ({"tokens": 1}, "1 tokens")]
+    ("limits", "cap"),
+    [({"turns": 3}, "3 turns"), ({"tokens": 25_000}, "25,000 tokens"), ({"dollars": 0.2}, "$0.2")],
 )
 async def test_caps_end_an_agent_that_never_decides(deploy, model, limits, cap):
     model.turns = [LOOK]
-    async with deploy(limits=limits) as deployment:
+    async with deploy(limits=limits, sandbox={"provider": "none"}) as deployment:
         attempt = await deployment.attempt()
 
-    assert attempt["outcome"] == "over_budget"
+    assert (attempt["outcome"], attempt["turns"]) == ("over_budget", len(model.requests))
     assert cap in attempt["reason"]
-    assert len(model.requests) == limits.get("turns", 1)
+    used = Usage(**attempt["usage"])
+    assert 0 < used.tokens <= limits.get("tokens", 10**6)
+    assert 0 < used.dollars <= limits.get("dollars", 10)
+    assert "Call submit_verdict now" in told(model.requests[-1])
+
+
+async def test_an_attempt_ends_when_its_time_is_up(deploy, model):
+    release = threading.Event()
+    model.turns = [lambda _: release.wait(60) and LOOK]
+    async with deploy(limits={"minutes": 0.05}, sandbox={"provider": "none"}) as deployment:
+        attempt = await deployment.attempt()
+        release.set()
+
+    assert attempt["outcome"] == "over_budget"
+    assert "0.05 minutes" in attempt["reason"]
 
 
 async def test_each_unusable_reply_costs_one_turn(deploy, model):

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
-from tracefix.agents.tools.registry import definitions, run_calls
+from tracefix.agents.tools.registry import definitions
 from tracefix.agents.turns import Briefing, Prompt, Step, ToolResult
 from tracefix.agents.workbench import Workbench
 from tracefix.config.graph import GraphConfig
+from tracefix.config.model import ModelConfig
 from tracefix.dossier import Dossier
 from tracefix.evidence.gathering import gather
 from tracefix.git import SYMLINK
-from tracefix.llm import Json, Model, Reply
+from tracefix.llm import Json, Reply, Request
+from tracefix.meter import Meter
 from tracefix.models.attempt import Turn
 from tracefix.redact import Redactor
 from tracefix.templates import render
@@ -21,33 +24,44 @@ INSTRUCTION_CHARACTERS = 20_000
 
 @dataclass(frozen=True)
 class BuiltinAgent:
-    model: Model
-    model_name: str
+    meter: Meter
+    config: ModelConfig
     redactor: Redactor
     dossier: Dossier
-    bench: Workbench
-    """With the edits that earlier turns left pending."""
+    open_bench: Callable[[], Workbench]
     graph: GraphConfig
     find_release: Callable[[str], str | None]
 
-    def take(self, turn: Turn, before: Step) -> tuple[Reply, Step]:
-        """Each part is stored before the next begins, so a retry never pays for a reply twice."""
-        number, dossier = turn.number, self.dossier
-        dossier.prompt(number).once(lambda: self._prompt(turn, before))
-        reply = dossier.reply(number).once(lambda: self._ask(number))
-        step = dossier.step(number).once(lambda: run_calls(reply.calls, self.bench, self.redactor))
-        return reply, step
+    @cached_property
+    def bench(self) -> Workbench:
+        """Only the first turn's prompt needs one."""
+        return self.open_bench()
 
-    def _ask(self, number: int) -> Reply:
+    def ask(self, turn: Turn) -> Reply:
+        """The prompt and the reply are stored, so a retry never pays for a reply twice."""
+        self.dossier.prompt(turn.number).once(lambda: self._prompt(turn))
+        return self.meter.once(self.dossier.reply(turn.number), lambda: self._request(turn.number))
+
+    def _request(self, number: int) -> Request:
         messages = [{"role": "user", "content": self.dossier.prompt(1).read().content}]
+        counted = 0
         for earlier in range(1, number):
-            said = self.dossier.reply(earlier).read().content or [_text("(no usable reply)")]
+            reply = self.dossier.reply(earlier).read()
+            said, counted = reply.content or [_text("(no usable reply)")], reply.usage.tokens
             messages += [
                 {"role": "assistant", "content": said},
                 {"role": "user", "content": self.dossier.prompt(earlier + 1).read().content},
             ]
         briefing = self.dossier.briefing.once(self._briefing)
-        return self.model.ask(self.model_name, briefing.system, messages, briefing.tools)
+        return Request(
+            purpose="agent",
+            model=self.config.agent,
+            system=briefing.system,
+            messages=messages,
+            tools=briefing.tools,
+            reply_tokens=self.config.reply_tokens,
+            counted_tokens=counted,
+        )
 
     def _briefing(self) -> Briefing:
         files = filter(None, map(self.bench.base.read, INSTRUCTION_FILES))
@@ -59,7 +73,8 @@ class BuiltinAgent:
         )
         return Briefing(system=system, tools=definitions(self.bench))
 
-    def _prompt(self, turn: Turn, before: Step) -> Prompt:
+    def _prompt(self, turn: Turn) -> Prompt:
+        before = self.dossier.step(turn.number - 1).get() or Step()
         if turn.number == 1:
             news = [_text(self._opening(turn))]
         elif before.results:
@@ -83,7 +98,7 @@ class BuiltinAgent:
 
 
 def _what_is_left(turn: Turn) -> str:
-    left = f"Left, counting this turn: {turn.turns_left} turns and {turn.tokens_left:,} tokens."
+    left = f"Left, counting this turn: {turn.turns_left} turns and at most {turn.left}."
     return f"{left} Call submit_verdict now." if turn.is_nearly_last else left
 
 

@@ -2,9 +2,10 @@
 
 from typing import Self
 
-from pydantic import NonNegativeFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from tracefix.config.section import Section
+from tracefix.models.usage import Usage
 
 
 class Price(Section):
@@ -16,11 +17,40 @@ class Price(Section):
     """A tenth of `input` if unset."""
     cache_write: NonNegativeFloat | None = None
     """1.25 times `input` if unset."""
+    long_prompt_tokens: PositiveInt = 200_000
+    long_prompt_factor: float = Field(1, ge=1)
+    """Some models cost this many times as much once the prompt is longer than that."""
+
+    @property
+    def dearest_input(self) -> float:
+        return max(self.input, self._read, self._write)
+
+    def of(self, usage: Usage) -> Usage:
+        """The same tokens, with their cost."""
+        microdollars = (
+            usage.input_tokens * self.input
+            + usage.output_tokens * self.output
+            + usage.cache_read_tokens * self._read
+            + usage.cache_write_tokens * self._write
+        )
+        is_long = usage.tokens - usage.output_tokens > self.long_prompt_tokens
+        factor = self.long_prompt_factor if is_long else 1
+        return usage.model_copy(update={"dollars": factor * microdollars / 1e6})
+
+    @property
+    def _read(self) -> float:
+        return self.input / 10 if self.cache_read is None else self.cache_read
+
+    @property
+    def _write(self) -> float:
+        return self.input * 1.25 if self.cache_write is None else self.cache_write
 
 
 KNOWN_PRICES = {
     "claude-haiku-4-5": Price(input=1, output=5),
-    "claude-haiku-5-5": Price(input=0.1, output=0.5),
+    "claude-haiku-5-5": Price(
+        input=0.1, output=0.5, long_prompt_tokens=100_000, long_prompt_factor=5
+    ),
     "claude-sonnet-4-6": Price(input=3, output=15),
     "claude-sonnet-5": Price(input=3, output=15),
     "claude-sonnet-5-5": Price(input=2, output=10, cache_read=0.1),
@@ -36,6 +66,7 @@ class ModelConfig(Section):
     review: str | None = None
     """The agent's model if unset."""
     reply_tokens: PositiveInt = 16_000
+    timeout_seconds: PositiveFloat = 600
     prices: dict[str, Price] = {}
 
     def price_of(self, model: str) -> Price:

@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, ValidationInfo, field_validator
+from pydantic import Field, PositiveInt, SecretStr, ValidationInfo, field_validator
 
 from tracefix.config.gate import GateConfig
 from tracefix.config.graph import GraphConfig
@@ -19,7 +19,10 @@ _EXAMPLE = "https://HOST/OWNER/NAME"
 class _Repo(Section):
     base: str | None = None
     """The branch to fix; the repository's default branch if unset."""
-    publish: Literal["auto", "dry_run"] = "auto"
+    publish: Literal["auto", "approve", "dry_run"] = "auto"
+    open_prs: PositiveInt = 10
+    poll_seconds: float = Field(120, gt=0, le=86_400)
+    """How often an open pull request is looked at."""
     gate: GateConfig = GateConfig()
     graph: GraphConfig = GraphConfig()
     sandbox: SandboxConfig = SandboxConfig()

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     BaseModel,
@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from tracefix.config import tomlfile
+from tracefix.config.limits import ApprovalConfig, BudgetConfig, LimitsConfig
 from tracefix.config.model import ModelConfig
 from tracefix.config.notify import NotifyConfig
 from tracefix.config.repos import LocalRepo, Repo
@@ -45,6 +46,10 @@ _SECRET_VARIABLES = (
 
 class ServerConfig(Section):
     listen: str = "127.0.0.1:8700"
+    token: Annotated[SecretStr, Field(min_length=16)] | None = None
+    """For the API, which is off without one."""
+    drain_seconds: float = Field(60, ge=0, le=86_400)
+    """How long running steps may go on after SIGTERM."""
 
     @field_validator("listen")
     @classmethod
@@ -76,11 +81,6 @@ class TriageConfig(Section):
         return not environment or environment.casefold() in map(str.casefold, self.environments)
 
 
-class LimitsConfig(Section):
-    turns: PositiveInt = 30
-    tokens: PositiveInt = 3_000_000
-
-
 class Config(Section):
     server: ServerConfig = ServerConfig()
     temporal: TemporalConfig = TemporalConfig()
@@ -90,6 +90,8 @@ class Config(Section):
     model: ModelConfig = ModelConfig()
     triage: TriageConfig = TriageConfig()
     limits: LimitsConfig = LimitsConfig()
+    budget: BudgetConfig = BudgetConfig()
+    approval: ApprovalConfig = ApprovalConfig()
     sandbox: SandboxConfig = SandboxConfig()
     repos: dict[Name, Repo] = {}
     sources: dict[Name, SourceConfig] = {}
@@ -117,6 +119,17 @@ class Config(Section):
                         f"repos.{name}.graph links to {link}, of which there is no clone to "
                         "index, so give both the same outside graph or drop the link"
                     )
+        return self
+
+    @model_validator(mode="after")
+    def _an_attempt_fits_in_a_day(self) -> Self:
+        for unit in self.limits.model_fields_set & {"tokens", "dollars"}:
+            is_service = self.sources or self.budget.model_fields_set
+            if is_service and getattr(self.limits, unit) >= getattr(self.budget, f"daily_{unit}"):
+                raise ValueError(
+                    f"limits.{unit} is reserved for each attempt and leaves nothing of "
+                    f"budget.daily_{unit} for its triage, so lower the one or raise the other"
+                )
         return self
 
     @property

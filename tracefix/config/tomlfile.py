@@ -37,6 +37,8 @@ def _describe(problem: Any, table: dict[str, Any]) -> str:
             return f"{key}.{tag} is missing, so add it"
         case "union_tag_invalid":
             return f"{key}.{tag} should be one of {context['expected_tags']}"
+        case "too_short" if context["min_length"] > 1:
+            return f"{key} is too short, so give it at least {context['min_length']} characters"
         case "too_short":
             return f"{key} is empty, so give it a value"
         case "value_error":

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Protocol
 
 from tracefix.models import Value
+from tracefix.models.pull import Pull, PullState
 
 if TYPE_CHECKING:
     from tracefix.git import Changes, Remote, Tree
@@ -53,6 +54,9 @@ class Forge(Protocol):
 
         Where drafts are refused, this deletes the branch and raises.
         """
+
+    def state_of(self, pull: Pull) -> PullState:
+        """One that no longer exists is closed."""
 
     def open_fixes(self) -> list[OpenFix]:
         """tracefix's own branches that still wait for a merge, latest first. Never a fork's."""

@@ -15,6 +15,7 @@ from tracefix.forge import BRANCH_PREFIX, OpenFix, PullRequest
 from tracefix.forge.listed import ListedTree, object_id
 from tracefix.git import Entry, Remote, Repository, Tree
 from tracefix.http import Api
+from tracefix.models.pull import Pull, PullState
 
 LISTED_ENTRIES = 100_000
 
@@ -62,6 +63,12 @@ class Hosted(ABC):
 
     def parents(self, commit: str) -> list[str]:
         return [parent["sha"] for parent in self._json("GET", f"/git/commits/{commit}")["parents"]]
+
+    def state_of(self, pull: Pull) -> PullState:
+        found = self._look_up(f"/pulls/{pull.number}")
+        if found and found["merged"]:
+            return PullState.MERGED
+        return PullState.OPEN if found and found["state"] == "open" else PullState.CLOSED
 
     def open_fixes(self) -> list[OpenFix]:
         pulls = self._json("GET", "/pulls", params={"state": "open", "per_page": 100, "limit": 100})

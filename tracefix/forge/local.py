@@ -10,6 +10,7 @@ from tracefix.forge import BRANCH_PREFIX, OpenFix, PullRequest
 from tracefix.forge.branches import push_once
 from tracefix.forge.limits import fit_body, fit_title
 from tracefix.git import Changes, GitError, Remote, Repository, Tree
+from tracefix.models.pull import Pull, PullState
 
 DETACHED = "HEAD"
 
@@ -58,6 +59,13 @@ class Local:
         description = f"{fit_title(title)}\n\n{fit_body(body)}"
         self._write("config", "--local", f"branch.{branch}.description", description)
         return PullRequest()
+
+    def state_of(self, pull: Pull) -> PullState:
+        """A squashed or rebased fix counts as merged, since git knows it by its patch."""
+        base, commit = self.head(pull.base), self._repository.resolve(pull.commit)
+        if base and commit and "+" not in self._line("cherry", base, commit):
+            return PullState.MERGED
+        return PullState.OPEN if self.head(pull.branch) else PullState.CLOSED
 
     def open_fixes(self) -> list[OpenFix]:
         layout, ours = "--format=%(refname:lstrip=2) %(objectname)", f"refs/heads/{BRANCH_PREFIX}"

@@ -2,8 +2,9 @@
 
 from pydantic import BaseModel, Field
 
+from tracefix.config.model import ModelConfig
 from tracefix.evidence import describe_error
-from tracefix.llm import Model, Reply, tool_definition
+from tracefix.llm import Reply, Request, tool_definition
 from tracefix.models.event import ErrorEvent
 from tracefix.models.gate import Check, GateReport, Level
 from tracefix.templates import render
@@ -19,16 +20,23 @@ class _Answer(BaseModel):
     concerns: list[str] = Field([], description="Each a specific problem, in one or two sentences.")
 
 
-def ask(model: Model, name: str, event: ErrorEvent, diff: str) -> Reply:
+def request(config: ModelConfig, event: ErrorEvent, diff: str) -> Request:
     """It is not shown the agent's reasoning, which would talk it into the agent's mistake."""
     error = describe_error(event, with_locals=True)
     question = render("review", error=error, diff=diff[:DIFF_CHARACTERS])
-    return model.ask(
-        name,
-        render("review_system"),
-        [{"role": "user", "content": question}],
-        [tool_definition("submit_review", _Answer)],
+    return Request(
+        purpose=NAME,
+        model=config.review or config.agent,
+        system=render("review_system"),
+        messages=[{"role": "user", "content": question}],
+        tools=[tool_definition("submit_review", _Answer)],
+        reply_tokens=config.reply_tokens,
     )
+
+
+def unaffordable(report: GateReport) -> GateReport:
+    warning = "No model reviewed this patch, since the attempt's limits left no room for it."
+    return report.model_copy(update={"warnings": [*report.warnings, warning]})
 
 
 def reviewed(report: GateReport, reply: Reply) -> GateReport:

@@ -9,7 +9,9 @@ from tracefix.ledger.errors import Errors
 from tracefix.ledger.inbox import Inbox
 from tracefix.ledger.notices import Notices
 from tracefix.ledger.orders import Orders
+from tracefix.ledger.pulls import Pulls
 from tracefix.ledger.retention import Retention
+from tracefix.ledger.spend import Spend
 
 
 class Ledger:
@@ -21,6 +23,8 @@ class Ledger:
         self.attempts = Attempts(self._engine)
         self.audit = AuditLog(self._engine)
         self.orders = Orders(self._engine)
+        self.spend = Spend(self._engine)
+        self.pulls = Pulls(self._engine)
         self.notices = Notices(self._engine)
         self.retention = Retention(self._engine)
 

@@ -38,15 +38,15 @@ class Attempts:
         with self._engine.begin() as connection:
             connection.execute(row.on_conflict_do_nothing())
 
-    def set_stage(self, attempt: Attempt, stage: str) -> None:
-        self._update_if_open(attempt, stage=stage)
+    def set_stage(self, attempt_id: str, stage: str) -> None:
+        self._update_if_open(attempt_id, stage=stage)
 
     def set_question(self, attempt: Attempt, question: Question | None) -> None:
-        self._update_if_open(attempt, question=question and question.model_dump_json())
+        self._update_if_open(attempt.id, question=question and question.model_dump_json())
 
     def end(self, attempt: Attempt, ending: Ending) -> None:
         self._update_if_open(
-            attempt,
+            attempt.id,
             stage="ended",
             ended_at=now(),
             question=None,
@@ -90,7 +90,7 @@ class Attempts:
                 for row in connection.execute(query)
             ]
 
-    def _update_if_open(self, attempt: Attempt, **values: object) -> None:
-        update = attempts.update().where(attempts.c.id == attempt.id, attempts.c.ended_at.is_(None))
+    def _update_if_open(self, attempt_id: str, **values: object) -> None:
+        update = attempts.update().where(attempts.c.id == attempt_id, attempts.c.ended_at.is_(None))
         with self._engine.begin() as connection:
             connection.execute(update.values(values))

@@ -1,6 +1,6 @@
 """The errors table: one row for each repository and fingerprint."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -39,14 +39,6 @@ class ErrorRecord(Value):
     first_seen: datetime
     last_seen: datetime
     standing: Standing
-
-
-@dataclass(frozen=True)
-class News:
-    """An error with occurrences that its workflow has not heard of."""
-
-    key: ErrorKey
-    count: Count
 
 
 class Errors:
@@ -88,8 +80,11 @@ class Errors:
         update = errors.update().where(_is(key), unseen > 0)
         connection.execute(update.values({name: errors.c[name] + unseen for name in grown}))
 
-    def news(self, limit: int, new_a_minute: Mapping[str, int]) -> list[News]:
-        """The most frequent first. Past its source's rate, an error that is new has to wait."""
+    def news(self, limit: int, new_a_minute: Mapping[str, int]) -> list[ErrorRecord]:
+        """Errors with occurrences that their workflows have not heard of, the most frequent first.
+
+        Past its source's rate, an error that is new has to wait.
+        """
         pending = sa.select(*_SUMMARY).where(errors.c.unforwarded > 0)
         pending = pending.order_by(errors.c.unforwarded.desc())
         has_doubled = errors.c.unforwarded * 2 >= errors.c.occurrences
@@ -111,9 +106,9 @@ class Errors:
             for source, rate in new_a_minute.items():
                 if (room := min(limit, rate - admitted.get(source, 0))) > 0:
                     queries.append(new.where(errors.c.source == source).limit(room))
-            return [News(_key(row), _count(row)) for q in queries for row in connection.execute(q)]
+            return [_record(row) for query in queries for row in connection.execute(query)]
 
-    def mark_forwarded(self, news: News) -> None:
+    def mark_forwarded(self, news: ErrorRecord) -> None:
         self._update(
             news.key,
             unforwarded=errors.c.occurrences - news.count.occurrences,
@@ -127,6 +122,12 @@ class Errors:
     def get(self, key: ErrorKey) -> ErrorRecord:
         with self._engine.connect() as connection:
             return _record(connection.execute(sa.select(*_SUMMARY).where(_is(key))).one())
+
+    def in_production(self, keys: Collection[ErrorKey]) -> dict[ErrorKey, int]:
+        counts = sa.select(errors.c.repository, errors.c.fingerprint, errors.c.in_production)
+        counts = counts.where(errors.c.fingerprint.in_({key.fingerprint for key in keys}))
+        with self._engine.connect() as connection:
+            return {_key(row): row.in_production for row in connection.execute(counts)}
 
     def event(self, key: ErrorKey) -> ErrorEvent:
         """A recent event, from production if there has been one."""

@@ -156,6 +156,7 @@ pull_requests = sa.Table(
     sa.Column("fingerprint", sa.Text, nullable=False),
     sa.Column("branch", sa.Text, nullable=False),
     sa.Column("base", sa.Text, nullable=False),
+    sa.Column("commit", sa.Text, nullable=False),
     sa.Column("number", sa.Integer),
     sa.Column("url", sa.Text),
     sa.Column("state", sa.Text, nullable=False, index=True),

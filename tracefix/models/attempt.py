@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from tracefix.models import Value
+from tracefix.models.budget import Amount, Lease
 from tracefix.models.error import ErrorKey
 from tracefix.models.gate import Level, Tally
 from tracefix.models.usage import Usage
@@ -22,14 +23,11 @@ class Attempt(Value):
 
 
 class Plan(Value):
-    """What an attempt settles at its start, so that a changed configuration cannot derail it."""
+    """What an attempt settles at its start, so that a moving repository cannot derail it."""
 
     base: str
     commit: str
     branch: str
-    publish: str
-    turns: int
-    tokens: int
 
 
 class Links(Value):
@@ -47,7 +45,8 @@ class Site(Value):
 class Turn(Site):
     number: int
     turns_left: int
-    tokens_left: int
+    left: Amount
+    lease: Lease
     baseline: Tally | None = None
     is_nearly_last: bool = False
     refusal: str | None = None
@@ -66,6 +65,7 @@ class Outcome(StrEnum):
     CANNOT_FIX = "cannot_fix"
     REJECTED = "rejected"
     STALE = "stale"
+    DECLINED = "declined"
     OVER_BUDGET = "over_budget"
     ALREADY_FIXED = "already_fixed"
     DUPLICATE = "duplicate"
@@ -83,6 +83,7 @@ NEXT_STEPS = {
     Outcome.CANNOT_FIX: "Start from the agent's analysis.",
     Outcome.REJECTED: "Start from the agent's analysis and the failed check.",
     Outcome.STALE: "Try again on the new base, if the error still occurs there.",
+    Outcome.DECLINED: "Nothing, unless the answer was a mistake; the diff is kept.",
     Outcome.OVER_BUDGET: "Raise the cap under [limits], or start from the agent's look-ups.",
     Outcome.ALREADY_FIXED: "Deploy the base.",
     Outcome.DUPLICATE: "Review the fix that the reason names.",

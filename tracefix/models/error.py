@@ -1,5 +1,6 @@
 """An error: all the events that share a repository and a fingerprint."""
 
+from datetime import datetime
 from enum import StrEnum
 
 from tracefix.models import Value
@@ -46,8 +47,17 @@ class State(StrEnum):
     FIXING = "fixing"
     PROPOSED = "proposed"
     PR_OPENED = "pr_opened"
+    MERGED = "merged"
+    CLOSED = "closed"
     UNFIXED = "unfixed"
     FAILED = "failed"
+
+
+class Retry(Value):
+    """When the next attempt starts: once both the moment and the count are reached."""
+
+    at: datetime
+    in_production: int
 
 
 class Standing(Value):
@@ -57,3 +67,4 @@ class Standing(Value):
     reason: str = ""
     triage: Triage | None = None
     attempts: int = 0
+    retry: Retry | None = None

@@ -3,6 +3,8 @@
 from datetime import datetime
 from enum import StrEnum
 
+from pydantic import ConfigDict
+
 from tracefix.models import Value
 from tracefix.models.attempt import Proposal
 
@@ -31,6 +33,27 @@ class Order(Value):
     attempt: str | None = None
     diff: str | None = None
     """The digest of the diff that an approval or rejection is about."""
+
+    @property
+    def is_authenticated(self) -> bool:
+        return self.via is not Via.TEMPORAL
+
+    def said(self, deed: str) -> str:
+        how = f"via {self.via}" if self.is_authenticated else "via Temporal, unauthenticated"
+        return f"{deed} by {self.who} ({how}){': ' + self.why if self.why else '.'}"
+
+
+class Answer(Value):
+    """The payload of the signals `approve` and `reject`."""
+
+    # A misspelt "diff" must not turn into approval of whatever waits.
+    model_config = ConfigDict(extra="forbid", str_max_length=20_000)
+
+    who: str
+    why: str = ""
+    diff: str | None = None
+    order: str | None = None
+    """The ledger's row that vouches for it."""
 
 
 class Question(Value):

@@ -7,6 +7,7 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 from fastapi.telemetry import TelemetryConfig
 
+from tracefix import telemetry
 from tracefix.ledger.entries import Unusable
 from tracefix.reception import Reception
 from tracefix.sources import Delivery
@@ -49,6 +50,7 @@ def create_bridge(
         else:
             entries = await asyncio.to_thread(reception.read, name, delivery)
         await committer.commit(entries)
+        telemetry.deliveries.add(1, {"source": name})
         match entries:
             case [Unusable(is_senders_fault=True, problem=problem)]:
                 raise HTTPException(400, problem)

@@ -8,11 +8,19 @@ from typing import Annotated
 import typer
 
 from tracefix.errors import InputError, TracefixError
-from tracefix_app.cli import audit, graph, intake, listing, running, single
+from tracefix_app.cli import audit, graph, intake, listing, running, single, steering
 from tracefix_app.cli.terminal import plain, progress
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-for commands in (single.app, running.app, listing.app, audit.app, intake.app, graph.app):
+for commands in (
+    single.app,
+    running.app,
+    listing.app,
+    steering.app,
+    audit.app,
+    intake.app,
+    graph.app,
+):
     app.add_typer(commands)
 
 

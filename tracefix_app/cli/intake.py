@@ -20,7 +20,7 @@ def inbox(
     limit: Limit = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what waits, what was set aside and why, and how the polls are doing."""
+    """Show what waits, what was set aside and why, and how polls and chat are doing."""
     with options.open_ledger(config) as ledger:
         if retry:
             from tracefix.reception import Reception
@@ -33,10 +33,13 @@ def inbox(
                         ledger.inbox.replace(entry, entries)
         waiting, all_aside = ledger.inbox.size(), ledger.inbox.count_aside()
         aside, cursors = ledger.inbox.aside(limit), ledger.cursors.all()
+        unsent = [one.model_dump(mode="json") for one in ledger.notices.failures(limit)]
     polls = [c.model_dump(mode="json", include={"source", "polled_at", "problem"}) for c in cursors]
     if as_json:
         entries_aside = [entry.model_dump(mode="json") for entry in aside]
-        terminal.print_json({"waiting": waiting, "set_aside": entries_aside, "polls": polls})
+        terminal.print_json(
+            {"waiting": waiting, "set_aside": entries_aside, "polls": polls, "unsent": unsent}
+        )
         return
     terminal.say(f"{waiting} waiting, {all_aside} set aside.")
     if aside:
@@ -44,6 +47,9 @@ def inbox(
         terminal.print_table(["source", "received (UTC)", "problem", "begins"], rows)
     if polls:
         terminal.print_table(["source", "last polled", "problem"], (p.values() for p in polls))
+    if unsent:
+        fields = ["channel", "id", "state", "problem"]
+        terminal.print_table(fields, ([notice[name] for name in fields] for notice in unsent))
 
 
 @app.command("import")

@@ -38,11 +38,12 @@ def fix(
     import asyncio
 
     import worker
-    from tracefix_app import local_fix, logs, views
+    from tracefix_app import exporters, local_fix, logs, views
 
     signal.signal(signal.SIGINT, _interrupt)
     with (
         terminal.progress.status("Fixing"),
+        exporters.exporting(),
         worker.open_clients(settings.for_folder(repo)) as clients,
     ):
         logs.start(clients.redactor.text)

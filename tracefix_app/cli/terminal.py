@@ -57,6 +57,8 @@ def print_attempt(attempt: "Document") -> None:
     for name in ("id", "level", "branch", "pull_request", "reason", "next_step"):
         if attempt[name]:
             say(f"{name.replace('_', ' '):>12}  {attempt[name]}")
+    if awaiting := attempt["awaiting"]:
+        say(f"{'answer':>12}  tracefix approve {attempt['id']} --diff {awaiting['diff']}")
     colour = "green" if attempt["outcome"] in ("pr_opened", "dry_run") else "yellow"
     say(
         f"{'outcome':>12}  {attempt['outcome'] or 'running: ' + attempt['stage']}", f"bold {colour}"

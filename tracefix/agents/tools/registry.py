@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from typing import get_args
 
 from pydantic import ValidationError
 
@@ -54,6 +55,22 @@ def run_calls(calls: Sequence[ToolCall], bench: Workbench, redactor: Redactor) -
         verdict=bench.full_verdict,
         verdict_call_id=verdict_call_id,
     )
+
+
+def summarise(calls: Sequence[ToolCall]) -> str:
+    """Such as "relate callers", in tracefix's own words: the Temporal UI renders it as Markdown."""
+
+    def named(call: ToolCall) -> str:
+        if not (kind := (LOOKUPS | _ALWAYS).get(call.name)):
+            return "another tool"
+        fields = kind.model_fields
+        modes = [call.input.get(name) for name in fields]
+        known = [word for field in fields.values() for word in get_args(field.annotation)]
+        return " ".join(
+            [call.name, *(mode for mode in modes if isinstance(mode, str) and mode in known)]
+        )
+
+    return ", ".join(dict.fromkeys(map(named, calls)))[:150] or "no tool"
 
 
 def _own_tools(bench: Workbench) -> dict[str, type[Tool]]:

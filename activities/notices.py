@@ -1,0 +1,77 @@
+"""Leaves notices in the ledger for chat. Sending them is another workflow's job."""
+
+from typing import Any
+
+from activities.clients import Clients
+from tracefix.models.attempt import NEXT_STEPS, Attempt, Ending, Outcome, Proposal
+from tracefix.models.error import ErrorKey, Standing, State
+from tracefix.models.notice import Notice, Occasion
+from tracefix.models.order import Question
+from tracefix.models.pull import Closure
+
+DIFF_CHARACTERS = 200_000
+
+
+def of_triage(clients: Clients, error: ErrorKey, standing: Standing) -> None:
+    triage = standing.triage
+    assert triage
+    verdict = standing.state if standing.state is State.HELD else triage.decision
+    about = f"triage/{triage.occurrences}"
+    _leave(clients, "triage", error, about, verdict=verdict, reason=standing.reason)
+
+
+def of_question(clients: Clients, question: Question) -> None:
+    attempt = question.proposal.attempt
+    facts = _evidence(clients, question.proposal)
+    facts["reason"] = f"{question.why}\n{facts['reason']}".strip()
+    facts |= {"verdict": "awaiting_approval", "awaiting": question.diff}
+    _leave(clients, "proposal", attempt, question.diff, **facts)
+
+
+def of_ending(clients: Clients, attempt: Attempt, ending: Ending) -> None:
+    facts = ending.model_dump(include={"reason", "level", "root_cause", "branch", "pull_request"})
+    facts |= {"verdict": ending.outcome, "next_step": NEXT_STEPS[ending.outcome]}
+    occasion: Occasion = "pull_request" if ending.outcome is Outcome.PR_OPENED else "ending"
+    if ending.outcome is Outcome.DRY_RUN and ending.proposal:
+        occasion, facts = "proposal", facts | _evidence(clients, ending.proposal)
+    _leave(clients, occasion, attempt, "ending", dollars=ending.usage.dollars, **facts)
+
+
+def of_closure(clients: Clients, closure: Closure) -> None:
+    pull = closure.pull
+    facts = {"verdict": closure.state, "branch": pull.branch, "pull_request": pull.url}
+    _leave(clients, "pull_request", pull.attempt, closure.state, reason=closure.reason, **facts)
+
+
+def _evidence(clients: Clients, proposal: Proposal) -> dict[str, Any]:
+    dossier = clients.dossier(proposal.attempt)
+    report, diff = dossier.report(proposal), dossier.diff(proposal).read().text
+    checks = [f"{'✓' if one.passed else '✗'} {one.name}: {one.detail}" for one in report.checks]
+    if len(diff) > DIFF_CHARACTERS:
+        diff = f"{diff[:DIFF_CHARACTERS]}\n[cut; `tracefix show {proposal.attempt.id}` has it all]"
+    return {
+        "level": report.level,
+        "reason": "\n".join([*checks, *(f"! {warning}" for warning in report.warnings)]),
+        "root_cause": clients.redactor.text(dossier.verdict(proposal.turn).root_cause),
+        "diff": diff,
+    }
+
+
+def _leave(
+    clients: Clients, occasion: Occasion, subject: Attempt | ErrorKey, about: str, **facts: Any
+) -> None:
+    channels = [name for name, one in clients.config.notify.items() if occasion in one.events]
+    if not channels:
+        return
+    record = clients.ledger.errors.get(subject.error if isinstance(subject, Attempt) else subject)
+    notice = Notice(
+        id=f"{subject.workflow_id}/{about}",
+        occasion=occasion,
+        error=record.key,
+        title=record.title,
+        occurrences=record.count.occurrences,
+        attempt=subject.id if isinstance(subject, Attempt) else None,
+        workflow_url=clients.workflow_url(subject.workflow_id),
+        **facts,
+    )
+    clients.ledger.notices.add(notice, channels)

@@ -1,0 +1,153 @@
+"""People's say in an attempt, on real Temporal."""
+
+import threading
+
+import pytest
+
+from tests.support.repos import commit, git
+from tests.support.temporal import soon
+from tracefix.desk import OutOfTurn
+from tracefix_app.demo.shop import FILES, FIX, VERDICT
+from workflows.fix import FixWorkflow
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def asking(deploy, model):
+    model.turns = [[VERDICT]]
+    return lambda repo=(), **tables: deploy(
+        repo={"publish": "approve"} | dict(repo), sandbox={"provider": "none"}, **tables
+    )
+
+
+def branches(shop):
+    return git(shop, "branch", "--list", "tracefix/*").split()
+
+
+async def test_nothing_is_held_or_written_until_a_person_approves(asking, shop, github):
+    hosted = github.create(shop)
+    async with asking(hosted.settings) as deployment:
+        deployment.deliver()
+        record = await deployment.awaiting()
+        await soon(lambda: deployment.budget().attempts.taken == 0)
+        left = deployment.budget()
+        assert (left.reserved.dollars, hosted.branches()) == (0, ["main"])
+        assert [slots.taken for slots in left.pull_requests.values()] == [0]
+        assert "+    if coupon and" in deployment.last_attempt()["diff"]
+
+        deployment.order("approve", record.attempt.id, why="Reads well @all")
+        attempt = await deployment.ended()
+
+    (pull,) = hosted.pulls()
+    assert pull["body"].startswith(
+        "This diff was approved by a tester (via cli): Reads well `@all`"
+    )
+    assert [order["diff"] for order in attempt["orders"]] == [record.question.diff]
+
+
+async def test_a_rejection_says_who_and_why_and_is_not_tried_again(asking, shop):
+    async with asking() as deployment:
+        deployment.deliver()
+        record = await deployment.awaiting()
+        deployment.order("reject", record.attempt.id, why="Typos should fail.")
+        error = await deployment.error_in("unfixed")
+        with pytest.raises(OutOfTurn, match="ended as declined"):
+            deployment.order("approve", record.attempt.id)
+
+    assert error.standing.reason == "Rejected by a tester (via cli): Typos should fail."
+    assert (error.standing.retry, branches(shop)) == (None, [])
+
+
+async def test_silence_declines(asking):
+    async with asking(approval={"timeout_hours": 0.0002}) as deployment:
+        attempt = await deployment.attempt()
+
+    assert attempt["outcome"] == "declined"
+    assert "Nobody approved" in attempt["reason"]
+
+
+async def test_an_approval_holds_for_one_exact_diff(asking, shop):
+    async with asking() as deployment:
+        await deployment.start_attempt()
+        first = await deployment.awaiting()
+        commit(shop, {FIX["path"]: FILES[FIX["path"]].replace("sum(prices)", "sum(prices, 0)")})
+        deployment.order("approve", first.attempt.id)
+        await soon(
+            lambda: (
+                (now := deployment.last_attempt()["awaiting"])
+                and now["diff"] != first.question.diff
+            )
+        )
+        with pytest.raises(OutOfTurn, match="now proposes"):
+            deployment.order("approve", first.attempt.id, diff=first.question.diff)
+        assert branches(shop) == []
+
+        deployment.order("approve", first.attempt.id)
+        assert (await deployment.ended())["outcome"] == "pr_opened"
+
+
+async def test_a_base_that_moved_elsewhere_needs_no_second_approval(asking, shop):
+    async with asking() as deployment:
+        await deployment.start_attempt()
+        record = await deployment.awaiting()
+        head = commit(shop, {"README.md": "A shop."})
+        deployment.order("approve", record.attempt.id)
+        attempt = await deployment.ended()
+
+    assert git(shop, "rev-parse", f"{attempt['branch']}^") == head
+
+
+async def test_signals_that_do_not_count_are_recorded_and_the_wait_goes_on(asking):
+    async with asking() as deployment:
+        handle = await deployment.start_attempt()
+        await deployment.awaiting()
+        for typed in (None, "yes", {"who": "x", "dif": "0"}, {"who": "x", "diff": "0" * 16}):
+            await handle.signal("approve", typed)
+        await handle.signal("approve", {"who": "the boss", "order": "made up"})
+        attempt = await deployment.ended()
+
+    *refused, counted = attempt["orders"]
+    assert [bool(order["refusal"]) for order in refused] == [True] * 4
+    assert (counted["via"], counted["refusal"], attempt["outcome"]) == (
+        "temporal",
+        None,
+        "pr_opened",
+    )
+
+
+async def test_signals_straight_to_temporal_can_be_switched_off(asking, shop):
+    async with asking(approval={"unauthenticated": False}) as deployment:
+        handle = await deployment.start_attempt()
+        record = await deployment.awaiting()
+        await handle.signal("approve", {"who": "anyone"})
+        await soon(lambda: any(order["refusal"] for order in deployment.last_attempt()["orders"]))
+        assert (await handle.query(FixWorkflow.status)).stage == "approval"
+        assert branches(shop) == []
+
+        deployment.order("approve", record.attempt.id)
+        assert (await deployment.ended())["outcome"] == "pr_opened"
+
+
+@pytest.mark.parametrize("stage", ["waiting", "agent", "approval"])
+async def test_a_cancellation_stops_it_anywhere_and_frees_what_it_held(asking, model, stage):
+    release = threading.Event()
+    if stage == "agent":
+        model.turns = [lambda _: release.wait(60) and [VERDICT]]
+    async with asking() as deployment:
+        if stage == "waiting":
+            deployment.order("pause")
+        await deployment.start_attempt()
+        signs = {"waiting": "waiting for the budget", "agent": "turn 1"}
+        await soon(
+            lambda: deployment.last_attempt()["stage"] == signs.get(stage, "waiting for approval")
+        )
+        deployment.order("cancel", deployment.last_attempt()["id"], why="Fixed by hand.")
+        attempt = await deployment.ended()
+        await soon(
+            lambda: not (left := deployment.budget()).attempts.taken + left.waiting["attempt"]
+        )
+        release.set()
+
+    assert attempt["outcome"] == "cancelled"
+    assert attempt["reason"] == "Cancelled by a tester (via cli): Fixed by hand."

@@ -1,0 +1,14 @@
+"""What an error's workflow starts with, and carries from one run to the next."""
+
+from tracefix.models import Value
+from tracefix.models.attempt import Ending
+from tracefix.models.error import Count, ErrorKey
+from tracefix.models.pull import Closure
+
+
+class ErrorRun(Value):
+    error: ErrorKey
+    count: Count = Count()
+    has_news: bool = False
+    ending: Ending | None = None
+    closure: Closure | None = None

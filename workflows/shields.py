@@ -1,0 +1,29 @@
+"""For steps that a cancellation must not cut in half."""
+
+import asyncio
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+async def regardless(work: Coroutine[Any, Any, T]) -> T:
+    """A cancellation stops the caller, and the work goes on."""
+    return await asyncio.shield(_begun(work))
+
+
+async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
+    """A cancellation comes too late: stopped halfway, the work would leave no true record."""
+    task = _begun(work)
+    with suppress(asyncio.CancelledError):
+        await asyncio.shield(task)
+    return await task
+
+
+def _begun(work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+    try:
+        return asyncio.create_task(work)
+    except BaseException:  # a workflow that is leaving the worker's cache may start nothing
+        work.close()
+        raise

@@ -1,0 +1,51 @@
+"""What an error's standing becomes. Pure decisions."""
+
+from datetime import datetime, timedelta
+
+from activities.errors import Recollection
+from tracefix.models.attempt import Ending, Outcome
+from tracefix.models.error import Count, Decision, Retry, Standing, State, Triage
+
+GROWTH = 10
+"""A monitored error is triaged again once it has become this many times as frequent."""
+
+_NOT_THE_BUGS_FAULT = (Outcome.FAILED, Outcome.STALE)
+_WORTH_ANOTHER_IF_IT_RECURS = (Outcome.CANNOT_FIX, Outcome.REJECTED, Outcome.OVER_BUDGET)
+
+
+def needs_triage(standing: Standing, count: Count) -> bool:
+    if standing.state in (State.MONITORING, State.HELD) and standing.triage:
+        return count.in_production >= standing.triage.occurrences * GROWTH
+    return standing.state in (State.NEW, State.FILTERED, State.FAILED)
+
+
+def tempered(triage: Triage, least_confidence: float) -> Triage:
+    if triage.decision is not Decision.FIX or triage.confidence >= least_confidence:
+        return triage
+    doubt = f"Triage chose fix, but with a confidence below {least_confidence:g}."
+    reasoning = f"{doubt} {triage.reasoning}"
+    return triage.model_copy(update={"decision": Decision.MONITOR, "reasoning": reasoning})
+
+
+def state_after(outcome: Outcome) -> State:
+    states = {Outcome.PR_OPENED: State.PR_OPENED, Outcome.DRY_RUN: State.PROPOSED}
+    return states.get(outcome, State.UNFIXED)
+
+
+def retry_after(
+    ending: Ending, attempts: int, count: Count, rules: Recollection, now: datetime
+) -> Retry | None:
+    """What a person declined or cancelled is never tried again unasked."""
+    if attempts >= rules.most_attempts:
+        return None
+    at = now + timedelta(seconds=rules.cooldown_seconds)
+    if ending.outcome in _NOT_THE_BUGS_FAULT:
+        return Retry(at=at, in_production=0)
+    if ending.outcome in _WORTH_ANOTHER_IF_IT_RECURS:
+        return Retry(at=at, in_production=count.in_production + 1)
+    return None
+
+
+def next_attempt_at(standing: Standing, count: Count) -> datetime | None:
+    retry = standing.retry
+    return retry.at if retry and count.in_production >= retry.in_production else None
