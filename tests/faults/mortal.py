@@ -1,0 +1,70 @@
+"""`tracefix worker`, started again whenever it dies, and dying where it is told to.
+
+A file `armed/ACTIVITY.WHEN` in the working folder is one SIGKILL: `after` the activity has done
+its work but before Temporal hears of that, or `within` it, after as many seconds as the file says.
+Time-outs are shortened, so that a run takes minutes; nothing else differs from the real worker.
+"""
+
+import asyncio
+import os
+import signal
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+import anthropic  # noqa: F401  # once, not in every life
+from temporalio import activity
+from temporalio.worker import ActivityInboundInterceptor, Interceptor
+
+import worker
+from tracefix import http
+from tracefix_app import cli, service  # noqa: F401
+from workflows import policies
+
+
+def delay_of(fault):
+    return float(fault.read_text())
+
+
+def die(fault):
+    with suppress(FileNotFoundError):
+        fault.rename(Path("fired", fault.name))
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Reaper(Interceptor):
+    def intercept_activity(self, next):
+        return _Reaping(next)
+
+
+class _Reaping(ActivityInboundInterceptor):
+    async def execute_activity(self, input):
+        name = activity.info().activity_type
+        within = Path("armed", f"{name}.within")
+        work = asyncio.ensure_future(self.next.execute_activity(input))
+        with suppress(FileNotFoundError):
+            await asyncio.wait([work], timeout=delay_of(within))
+            die(within)
+        result = await work
+        die(Path("armed", f"{name}.after"))
+        return result
+
+
+def hurry():
+    http.TIMEOUT_SECONDS = 4
+    for policy in vars(policies).values():
+        if isinstance(policy, dict) and "retry_policy" in policy:
+            policy["heartbeat_timeout"] = timedelta(seconds=5)
+            second = timedelta(seconds=1)
+            policy["retry_policy"] = replace(policy["retry_policy"], maximum_interval=second)
+
+
+if __name__ == "__main__":
+    hurry()
+    worker.Worker = partial(worker.Worker, interceptors=[Reaper()])
+    while child := os.fork():
+        Path("worker.pid").write_text(str(child))
+        os.waitpid(child, 0)
+    cli.app(["worker"])

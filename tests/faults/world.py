@@ -1,0 +1,222 @@
+"""A whole deployment in separate processes, and the services around it, all ready to fail."""
+
+import hashlib
+import hmac
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+import httpx
+from fastapi.responses import JSONResponse
+
+from tests.support import crowd
+from tests.support.chat import WebhookStandIn, standing_in
+from tests.support.command import APP_SOURCE, COMMAND, SECRET, Service
+from tests.support.forges import Host
+from tests.support.github import running_github
+from tests.support.processes import free_port, serving
+from tests.support.repos import commit
+from tests.support.sentry import running_sentry
+from tests.support.temporal import temporal_server
+from tracefix import places
+from tracefix.config.storage import StorageConfig
+from tracefix.intake.fingerprint import fingerprint
+from tracefix.intake.reading import read_errors
+from tracefix.ledger import Ledger
+from tracefix_app.demo.scripted_model import Raw, ScriptedModel, call
+from tracefix_app.demo.shop import TRIAGE
+
+PARTS = 400
+HOPELESS, NOISE = 3, 4
+"""Of every five parts, the agent gives up on one and triage ignores one."""
+LONGER_THAN_A_TIME_OUT = 5
+
+
+def fingerprint_of(part):
+    return fingerprint(read_errors(crowd.trace(part).encode())[0])
+
+
+class World:
+    def __init__(self, folder, stack):
+        self.folder, self.armed, self.fired = folder, folder / "armed", folder / "fired"
+        self.armed.mkdir()
+        self.fired.mkdir()
+        self.asked_again = []
+        self._temporal_port, self._running = free_port(), {}
+        self.sentry = stack.enter_context(running_sentry())
+        self.chat = stack.enter_context(standing_in(WebhookStandIn))
+        self.hosted = self._forge(stack)
+        self._env = os.environ | stack.enter_context(self._model().serving()) | self._places()
+        self.service = self._configure()
+        self.ledger = stack.enter_context(closing(self._ledger()))
+        stack.callback(lambda: [part.close() for part in reversed(self._running.values())])
+        for part in ("temporal", "bridge", "worker"):
+            self._start(part)
+
+    def restart(self, part):
+        with suppress(ProcessLookupError):
+            os.killpg(self._running[part].process.pid, signal.SIGKILL)
+        self._running[part].close()
+        self._start(part)
+
+    def send(self, part):
+        """Ignored errors come by way of the tracker, so that there is an issue to mute."""
+        if part % 5 != NOISE:
+            assert self.service.send(crowd.trace(part)).status_code == 202
+            return
+        event = {"eventID": f"{part:032x}", "message": crowd.trace(part), "entries": []}
+        self.point_to(self.sentry.add_issue(event=event))
+
+    def point_to(self, issue):
+        told = {"id": issue, "project": {"slug": "web-shop"}, "status": "unresolved"}
+        body = json.dumps({"action": "created", "data": {"issue": told}}).encode()
+        signature = hmac.new(SECRET.encode(), body, hashlib.sha256).hexdigest()
+        headers = {"Sentry-Hook-Resource": "issue", "Sentry-Hook-Signature": signature}
+        url = f"{self.service.url}/webhooks/tracker"
+        httpx.post(url, content=body, headers=headers).raise_for_status()
+
+    def run_schedules(self):
+        """Only a starting worker does that at once."""
+        self.kill_worker()
+
+    def kill_worker(self):
+        with suppress(ProcessLookupError):
+            os.kill(int((self.folder / "worker.pid").read_text()), signal.SIGKILL)
+
+    def sandboxes_left(self):
+        cache, processes = self.folder / "cache", []
+        for command in Path("/proc").glob("[0-9]*/cmdline"):
+            with suppress(OSError):
+                processes += [command] * (bytes(cache / "tracefix/sandbox") in command.read_bytes())
+        return [*processes, *cache.glob("tracefix/sandbox/**/tracefix-job-*")]
+
+    def _takes(self, *names):
+        """The first of these faults that is armed. It is spent by that."""
+        for name in names:
+            with suppress(FileNotFoundError):
+                (self.armed / name).rename(self.fired / name)
+                return name.rpartition(".")[2]
+        return None
+
+    def _model(self):
+        def guarded(blobs, reply):
+            def answer(request):
+                part, turn = crowd.part_in(request), len(request["messages"]) // 2 + 1
+                stored = blobs.format(error=fingerprint_of(part), turn=turn)
+                self.asked_again += (self.folder / "home/blobs").glob(stored)
+                match self._takes(*(f"model.{how}" for how in (429, 500, 529, "silence", "kill"))):
+                    case "silence":
+                        time.sleep(LONGER_THAN_A_TIME_OUT)
+                    case "kill":
+                        self.kill_worker()
+                    case str(status):
+                        return Raw(int(status), {}, {"retry-after": "1"})
+                return reply(request)
+
+            return answer
+
+        def triage(request):
+            noise = call("submit_triage", decision="ignore", reasoning="Noise.", confidence=1)
+            return [noise if crowd.part_in(request) % 5 == NOISE else TRIAGE]
+
+        def decide(request):
+            no_fix = [call("submit_verdict", canFix=False, rootCause="Not in this code.")]
+            return no_fix if crowd.part_in(request) % 5 == HOPELESS else crowd.fix(request)
+
+        turn = "attempts/shop-{error}-1/turns/{turn}/reply.json"
+        review, approval = (
+            turn.replace("{turn}/reply", "*/review"),
+            call("submit_review", approve=True),
+        )
+        return ScriptedModel(
+            triage=guarded("error/shop/{error}/triage/1/1.json", triage),
+            turns=[guarded(turn, crowd.look), guarded(turn, decide)],
+            review=guarded(review, lambda _: [approval]),
+        )
+
+    def _forge(self, stack):
+        (self.folder / "github").mkdir()
+        server = stack.enter_context(running_github(self.folder / "github"))
+        commit(self.folder / "shop", crowd.files(PARTS))
+        hosted = Host(server).create(self.folder / "shop")
+
+        def meddle(request, response):
+            """The forge has done what it was asked by now, so these all hide an effect."""
+            what = request.url.path.rpartition("/")[2]
+            if request.method != "POST" or what not in ("commits", "refs", "pulls"):
+                return response, 0
+            match self._takes(*(f"forge-{what}.{how}" for how in (429, 502, "silence", "kill"))):
+                case "silence":
+                    return response, LONGER_THAN_A_TIME_OUT
+                case "kill":
+                    self.kill_worker()
+                case str(status):
+                    return JSONResponse({}, int(status), {"Retry-After": "1"}), 0
+            return response, 0
+
+        server.meddle = meddle
+        return hosted
+
+    def _places(self):
+        """A cache of its own, so that any sandbox in it is this run's."""
+        cache = self.folder / "cache/tracefix"
+        cache.mkdir(parents=True)
+        (places.cache() / "programs").mkdir(parents=True, exist_ok=True)
+        (cache / "programs").symlink_to(places.cache() / "programs")
+        return {
+            "TRACEFIX_HOME": str(self.folder / "home"),
+            "XDG_CACHE_HOME": str(cache.parent),
+            "PYTHONPATH": str(Path(__file__).parents[2]),
+        }
+
+    def _ledger(self):
+        (self.folder / "home").mkdir(exist_ok=True)
+        os.environ["TRACEFIX_HOME"] = self._env["TRACEFIX_HOME"]
+        return Ledger(StorageConfig())
+
+    def _configure(self):
+        sentry = {"kind": "sentry", "url": self.sentry.url, "organization": "acme"}
+        return Service.configure(
+            self.folder,
+            temporal={"address": f"127.0.0.1:{self._temporal_port}"},
+            model={"timeout_seconds": 4},
+            triage={"idle_seconds": 8},
+            budget={"daily_dollars": 1000},
+            repos={"shop": self.hosted.settings | {"publish": "approve", "poll_seconds": 1}},
+            sources={
+                "app": APP_SOURCE,
+                "tracker": APP_SOURCE | sentry | {"token": self.sentry.token},
+            },
+            notify={"team": self.chat.table},
+        )
+
+    def _start(self, part):
+        stack, options = ExitStack(), {"cwd": self.folder, "env": self._env}
+        flags = [f"--db-filename={self.folder}/temporal.db"]
+        flags += ["--dynamic-config-value=limit.historyCount.suggestContinueAsNew=100"]
+        health, log = f"{self.service.url}/healthz", self.folder / f"{part}.log"
+        running = {
+            "temporal": lambda: temporal_server(self.folder, self._temporal_port, *flags),
+            "bridge": lambda: serving([*COMMAND, "bridge"], health, log, **options),
+            "worker": lambda: _mortal(log, **options),
+        }
+        stack.process = stack.enter_context(running[part]())
+        self._running[part] = stack
+
+
+@contextmanager
+def _mortal(log, **options):
+    command = [sys.executable, "-m", "tests.faults.mortal"]
+    with (
+        log.open("ab") as output,
+        subprocess.Popen(command, stderr=output, start_new_session=True, **options) as process,
+    ):
+        try:
+            yield process
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
