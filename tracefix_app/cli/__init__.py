@@ -1,5 +1,7 @@
 """The `tracefix` command. Each command imports what it needs, so that `--help` stays quick."""
 
+import atexit
+import gc
 import json
 import sys
 from importlib.metadata import version
@@ -40,6 +42,9 @@ def _root(
 
 
 def main() -> None:
+    # Imports leave a million objects and no garbage. Walking them took a quarter of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="tracefix")
