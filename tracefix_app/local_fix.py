@@ -14,6 +14,7 @@ from tracefix.models.attempt import Attempt, Ending, Outcome
 from tracefix.models.error import Count, ErrorKey, Standing
 from tracefix.models.event import ErrorEvent
 from tracefix_app import orders, service
+from tracefix_app.audit import runs
 from workflows.fix import FixWorkflow
 from workflows.inputs import FixRequest
 from workflows.standing import state_after
@@ -55,6 +56,7 @@ async def see_through(clients: Clients, attempt: Attempt) -> None:
             clients.ledger.attempts.end(attempt, ending)
         finally:
             obeying.cancel()
+        await runs.export(client, attempt, clients.blobs)
     state = state_after(ending.outcome)
     standing = Standing(state=state, reason=ending.reason, attempts=attempt.number)
     clients.ledger.errors.set_standing(attempt.error, standing)

@@ -8,6 +8,7 @@ from tracefix.intake.fingerprint import fingerprint
 from tracefix.ledger import Ledger
 from tracefix.ledger.attempts import AttemptRecord
 from tracefix.ledger.errors import ErrorRecord
+from tracefix.ledger.retention import EXPIRY_NOTE, has_expired
 from tracefix.models.attempt import NEXT_STEPS
 from tracefix.models.event import ErrorEvent
 from tracefix.models.gate import GateReport
@@ -60,7 +61,7 @@ def attempt(record: AttemptRecord) -> Document:
 def attempt_in_full(record: AttemptRecord, ledger: Ledger, blobs: BlobStore) -> Document:
     dossier = Dossier(blobs, record.attempt)
     latest = record.question or record.ending
-    proposal = latest.proposal if latest else None
+    proposal = latest.proposal if latest and not has_expired(record) else None
     description = proposal and dossier.description(proposal).get()
     diff = proposal and dossier.diff(proposal).get()
     report = dossier.report(proposal) if proposal else None
@@ -70,6 +71,7 @@ def attempt_in_full(record: AttemptRecord, ledger: Ledger, blobs: BlobStore) -> 
         "checks": _checks(report) if report else [],
         "warnings": report.warnings if report else [],
         "trail": dossier.trail(),
+        "notes": [EXPIRY_NOTE] if has_expired(record) else [],
         "usage": (
             record.ending.usage if record.ending else ledger.spend.on_attempt(record.attempt.id)
         ).model_dump(),

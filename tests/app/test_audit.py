@@ -1,13 +1,19 @@
 import asyncio
 import json
 import threading
+from contextlib import closing
 
 import pytest
 
 from activities.export import Export
-from tests.support.command import document, tracefix
+from tests.support.command import document, tracefix, write_config
 from tests.support.temporal import soon
 from tracefix.archive import pack, unpack
+from tracefix.blobs.providers import open_blobs
+from tracefix.config.storage import StorageConfig
+from tracefix.expiry import Expiry
+from tracefix.ledger import Ledger
+from tracefix.ledger.tables import now
 from tracefix_app.audit import bundle
 from tracefix_app.demo.scripted_model import call
 
@@ -36,8 +42,10 @@ def named(found, kind):
 
 
 async def test_an_attempt_is_accounted_for_with_temporal_and_without(deploy, home, tmp_path):
-    async with deploy() as deployment:
+    async with deploy(repo={"publish": "approve"}) as deployment:
         handle = await deployment.start_attempt()
+        waiting = await deployment.awaiting()
+        deployment.order("approve", waiting.attempt.id, why="Fine.\nreplay: failed")
         await handle.result()
         before = await audit(deployment)
         await export(deployment, handle)
@@ -57,16 +65,24 @@ async def test_an_attempt_is_accounted_for_with_temporal_and_without(deploy, hom
     assert (calls[0]["name"], calls[-1]["name"]) == ("read_file", "submit_verdict")
     assert "def percent_off(" in calls[0]["result"]
     assert {run["exit_code"] for run in after["sandbox_runs"]} == {0, 1}
-    printed = tracefix("audit", name).stdout
-    assert all(part in printed for part in ("Timeline", "Turn 3", "Sandbox", "replay: passed"))
+    (order,) = after["orders"]
+    assert (order["who"], order["diff"]) == ("a tester", waiting.question.diff)
+    assert "approve" in named(after, "signal")
+    assert "percent := " in after["attempt"]["diff"]
+    assert [one["purpose"] for one in after["model_calls"]] == ["agent"] * 3 + ["review"]
+    spent = sum(one["usage"]["dollars"] for one in after["model_calls"])
+    assert spent == pytest.approx(after["attempt"]["usage"]["dollars"])
+    lines = tracefix("audit", name).stdout.splitlines()
+    assert {"Timeline", "Model calls", "Orders", "Sandbox"} <= set(lines)
+    assert [line[:14] for line in lines if line.startswith("replay:")] == ["replay: passed"]
 
 
-async def test_a_history_that_the_code_no_longer_follows_is_exit_1(deploy, home):
-    async with deploy(sandbox=NO_SANDBOX) as deployment:
-        handle = await deployment.start_attempt()
-        await handle.result()
-        await export(deployment, handle)
-        name = deployment.last_attempt()["id"]
+def test_the_export_of_a_fix_by_hand_is_replayed_until_it_expires(
+    model, shop, trace_file, home, tmp_path
+):
+    settings = write_config(tmp_path / "settings.toml", sandbox=NO_SANDBOX)
+    fixed = document("fix", trace_file, "--repo", shop, "--config", settings)
+    name = fixed["id"]
     (path,) = home.glob(f"blobs/attempts/{name}/histories/*")
     text = json.dumps(unpack(path.read_bytes()))
 
@@ -77,6 +93,16 @@ async def test_a_history_that_the_code_no_longer_follows_is_exit_1(deploy, home)
 
     path.write_bytes(path.read_bytes()[:100])
     assert f"{path.name} is damaged" in tracefix("audit", name).stderr
+
+    with closing(Ledger(StorageConfig())) as ledger:
+        Expiry(ledger, open_blobs(StorageConfig())).delete_blobs(before=now())
+    shown = document("show", name)
+    assert (shown["stage"], shown["diff"], shown["branch"]) == ("expired", None, fixed["branch"])
+    assert "have expired" in tracefix("show", name).stdout
+    expired = document("audit", name)
+    assert (expired["turns"], expired["notes"]) == ([], shown["notes"])
+    assert expired["model_calls"]
+    assert [history["source"] for history in expired["histories"]] == ["temporal"]
 
 
 async def test_a_running_attempt_and_a_terminated_one_show_how_far_they_got(deploy, model):

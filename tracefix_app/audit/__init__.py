@@ -1,9 +1,7 @@
 """Everything that is known of one attempt, as one document. Its fields are public."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import count
-
-from pydantic import BaseModel
 
 from tracefix.agents.turns import Step
 from tracefix.blobs import BlobStore
@@ -11,7 +9,7 @@ from tracefix.config.temporal import TemporalConfig
 from tracefix.dossier import Dossier
 from tracefix.ledger import Ledger
 from tracefix.ledger.attempts import AttemptRecord
-from tracefix.ledger.retention import EXPIRY_NOTE, has_expired
+from tracefix.ledger.retention import has_expired
 from tracefix.llm import Reply
 from tracefix_app import views
 from tracefix_app.audit import runs
@@ -25,15 +23,17 @@ async def bundle(
     attempt, dossier = record.attempt, Dossier(blobs, record.attempt)
     found, notes = await runs.find(record, blobs, temporal)
     briefing = dossier.briefing.get()
+    in_full = views.attempt_in_full(record, ledger, blobs)
     return {
-        "attempt": views.attempt(record),
-        "notes": [EXPIRY_NOTE, *notes] if has_expired(record) else notes,
+        "attempt": in_full,
+        "notes": in_full.pop("notes") + notes,
         "replay": await _replay(found, has_expired(record)),
         "timeline": [entry for run in found for entry in timeline(run.history.events)],
         "briefing": briefing and briefing.model_dump(mode="json"),
         "turns": list(_turns(dossier)),
-        "orders": _documents(ledger.orders.about(attempt.id)),
-        "sandbox_runs": _documents(ledger.audit.of(attempt.id)),
+        "model_calls": [c.model_dump(mode="json") for c in ledger.spend.of_attempt(attempt.id)],
+        "orders": in_full.pop("orders"),
+        "sandbox_runs": in_full.pop("sandbox_runs"),
         "histories": [
             {"workflow_id": attempt.workflow_id, "run_id": run.id, "source": run.source}
             | run.history.to_json_dict()
@@ -80,7 +80,3 @@ def _tool_calls(reply: Reply, step: Step) -> Iterator[Document]:
             "result": result and result.text,
             "is_error": result and result.is_error,
         }
-
-
-def _documents(rows: Iterable[BaseModel]) -> list[Document]:
-    return [row.model_dump(mode="json") for row in rows]

@@ -56,6 +56,7 @@ def _print(bundle: "Document") -> None:
     _table("Timeline", "at kind name status tries seconds detail", map(_event, bundle["timeline"]))
     for turn in bundle["turns"]:
         _print_turn(turn)
+    _table("Model calls", "at purpose model cost", map(_model_call, bundle["model_calls"]))
     _table("Orders", "at command who via diff detail", map(_order, bundle["orders"]))
     _table(
         "Sandbox", "ended provider network exit seconds command", map(_run, bundle["sandbox_runs"])
@@ -95,6 +96,11 @@ def _event(entry: "Document") -> list[object]:
     seconds = None if entry["seconds"] is None else f"{entry['seconds']:.1f}"
     what = [entry["kind"], _line(entry["name"]), entry["status"]]
     return [_time(entry["at"]), *what, entry["tries"], seconds, detail]
+
+
+def _model_call(call: "Document") -> list[object]:
+    cost = _line(not call["is_answered"] and "unanswered, at most", _usage(call["usage"]))
+    return [_time(call["started_at"]), call["purpose"], call["model"], cost]
 
 
 def _order(order: "Document") -> list[object]:

@@ -54,6 +54,8 @@ def print_attempt(attempt: "Document") -> None:
         for line in attempt["diff"].rstrip("\n").split("\n"):
             say(line, _DIFF_STYLES.get(line[:1], ""))
     say()
+    for note in attempt["notes"]:
+        say(note, "yellow")
     for name in ("id", "level", "branch", "pull_request", "reason", "next_step"):
         if attempt[name]:
             say(f"{name.replace('_', ' '):>12}  {attempt[name]}")
