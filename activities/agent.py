@@ -1,16 +1,14 @@
 """Runs the agent one turn at a time, and passes on an error whose cause it found elsewhere."""
 
+from activities.bench import bench_at
 from activities.step import Activities, step
 from tracefix import meter
 from tracefix.agents.builtin import BuiltinAgent
 from tracefix.agents.tools.registry import run_calls, summarise
-from tracefix.agents.turns import Step
-from tracefix.agents.workbench import Workbench
-from tracefix.git import Tree
 from tracefix.ledger.entries import Occurrence
 from tracefix.meter import OverBudget
 from tracefix.models import Value
-from tracefix.models.attempt import Attempt, Links, Proposal, Site, Turn
+from tracefix.models.attempt import Proposal, Turn
 from tracefix.models.budget import Amount
 from tracefix.models.usage import Usage
 
@@ -36,7 +34,7 @@ class AgentActivities(Activities):
             config=settings,
             redactor=clients.redactor,
             dossier=clients.dossier(attempt),
-            open_bench=lambda: self._bench(turn, turn.number),
+            open_bench=lambda: bench_at(clients, turn, turn.number),
             graph=codebase.config.graph,
             find_release=lambda release: codebase.commit_of(release, turn.commit),
         )
@@ -59,7 +57,7 @@ class AgentActivities(Activities):
         dossier = self.clients.dossier(turn.attempt)
         calls = dossier.reply(turn.turn).read().calls
         done = dossier.step(turn.turn).once(
-            lambda: run_calls(calls, self._bench(turn, turn.turn), self.clients.redactor)
+            lambda: run_calls(calls, bench_at(self.clients, turn, turn.turn), self.clients.redactor)
         )
         return done.verdict.can_fix if done.verdict else None
 
@@ -83,29 +81,3 @@ class AgentActivities(Activities):
         source, key = clients.ledger.errors.get(error).source, f"referral/{proposal.attempt.id}"
         clients.ledger.inbox.accept([Occurrence(source, key, theirs, True, lambda: referred)])
         return f"{found}, and the error was passed on to it."
-
-    def _bench(self, site: Site, turn: int) -> Workbench:
-        clients, attempt = self.clients, site.attempt
-        return Workbench(
-            clients.tree(site),
-            clients.suite(site),
-            (clients.dossier(attempt).step(turn - 1).get() or Step()).pending,
-            commit=site.commit,
-            linked=self._linked_trees(attempt),
-            outside=clients.codebase(attempt.error).outside,
-        )
-
-    def _linked_trees(self, attempt: Attempt) -> dict[str, Tree]:
-        clients = self.clients
-        linked = {
-            name: clients.codebases[name]
-            for name in clients.codebase(attempt.error).config.graph.links
-        }
-        pinned = clients.dossier(attempt).links.once(
-            lambda: Links(
-                commits={name: other.head(other.base()) for name, other in linked.items()}
-            )
-        )
-        return {
-            name: linked[name].tree(at) for name, at in pinned.commits.items() if name in linked
-        }

@@ -18,6 +18,8 @@ class Account(Value):
 
     proposal: Proposal
     triage: Triage | None
+    is_by_hand: bool = False
+    """Then the branch stays with the person who asked for it, and needs no approval."""
 
 
 class Course(Value):
@@ -26,6 +28,8 @@ class Course(Value):
     diff: str
     """Its digest."""
     publish: str
+    why: str = ""
+    """Why it needs approval, besides `publish`."""
     approval_seconds: float
 
 
@@ -47,9 +51,13 @@ class PublishingActivities(Activities):
         slot = clients.dossier(proposal.attempt).description(proposal)
         slot.once(lambda: Text(text=self._description(account)))
         diff = clients.patched(proposal).diff_since(clients.tree(proposal))
+        publish = clients.codebase(proposal.attempt.error).config.publish
+        cautions = clients.dossier(proposal.attempt).cautions(proposal)
+        is_held = cautions and publish == "auto" and not account.is_by_hand
         return Course(
             diff=hashlib.sha256(diff.encode(errors="surrogatepass")).hexdigest()[:16],
-            publish=clients.codebase(proposal.attempt.error).config.publish,
+            publish="approve" if is_held else publish,
+            why=" ".join(cautions)[:2000],
             approval_seconds=clients.config.approval.timeout_hours * 3600,
         )
 
@@ -85,5 +93,6 @@ class PublishingActivities(Activities):
             usage=clients.ledger.spend.on_attempt(attempt.id)
             + (triage.usage if triage else Usage()),
             trail=dossier.trail(),
+            cautions=dossier.cautions(proposal),
             workflow_url=clients.workflow_url(attempt.workflow_id),
         ).render(clients.redactor.text)

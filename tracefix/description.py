@@ -51,6 +51,7 @@ class Description:
     report: GateReport
     usage: Usage
     trail: list[str]
+    cautions: list[str]
     workflow_url: str | None
 
     def render(self, redact: Callable[[str], str]) -> str:

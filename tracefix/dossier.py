@@ -57,6 +57,10 @@ class Dossier:
         assert verdict, "only turns with a verdict are proposed"
         return verdict
 
+    def cautions(self, proposal: Proposal) -> list[str]:
+        """Why a person has to approve it."""
+        return [*self.step(proposal.turn).read().cautions, *self.report(proposal).cautions]
+
     def trail(self) -> list[str]:
         """Every tool call that the agent made, without its result."""
         steps = takewhile(bool, (self.step(turn).get() for turn in count(1)))

@@ -45,7 +45,9 @@ class Approval:
     async def obtain(self, fix: Proposal, course: Course) -> Ending | None:
         """An Ending unless the diff is approved."""
         until = workflow.now() + timedelta(seconds=course.approval_seconds)
-        question = self._question = Question(proposal=fix, diff=course.diff, until=until)
+        question = self._question = Question(
+            proposal=fix, diff=course.diff, until=until, why=course.why
+        )
         await run(ApprovalActivities.ask, question, **policies.titled(policies.LEDGER, course.diff))
         order = await self._first_that_counts(question)
         self._question = None

@@ -127,7 +127,8 @@ class FixWorkflow:
                     progress.work_under(None)
 
     async def _describe(self, fix: Proposal) -> Course:
-        account = Account(proposal=fix, triage=self._request.triage)
+        request = self._request
+        account = Account(proposal=fix, triage=request.triage, is_by_hand=request.is_by_hand)
         return await run(PublishingActivities.describe, account, **policies.FORGE)
 
     async def _close(self, ending: Ending) -> Ending:

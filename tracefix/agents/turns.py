@@ -2,7 +2,7 @@
 
 from tracefix.llm import Json
 from tracefix.models import Value
-from tracefix.models.fix import Edit, Verdict
+from tracefix.models.fix import Commit, Edit, Verdict
 
 
 class Briefing(Value):
@@ -30,5 +30,8 @@ class Step(Value):
     results: list[ToolResult] = []
     trail: list[str] = []
     pending: list[Edit] = []
+    commits: list[Commit] = []
+    cautions: list[str] = []
+    """Reasons, from this turn and earlier ones, why a person has to approve the fix."""
     verdict: Verdict | None = None
     verdict_call_id: str | None = None

@@ -11,7 +11,7 @@ from tracefix.codegraph import Graph
 from tracefix.edits import Refusal
 from tracefix.git import SYMLINK, Tree
 from tracefix.history import History
-from tracefix.models.fix import Edit, Verdict
+from tracefix.models.fix import Commit, Edit, Verdict
 from tracefix.runners.suite import Suite
 
 if TYPE_CHECKING:
@@ -56,6 +56,8 @@ class Workbench:
         self.history = History(base.repository, commit) if commit and not outside else None
         self.tree = edits.apply(base, pending)
         self.verdict: Verdict | None = None
+        self.commits: list[Commit] = []
+        self.cautions: list[str] = []
         self._texts: dict[tuple[str, str], str] = {}
 
     @property

@@ -11,6 +11,14 @@ class Edit(Value):
     why: str = ""
 
 
+class Commit(Value):
+    """For agents that think in commits. The branch gets one, whatever their number."""
+
+    message: str
+    edits: int
+    """How many were pending by then."""
+
+
 class Verdict(Value):
     can_fix: bool
     root_cause: str

@@ -49,6 +49,8 @@ PROOF = (
 class GateReport(Value):
     checks: list[Check]
     warnings: list[str] = []
+    cautions: list[str] = []
+    """Reasons why a person has to approve the patch, whatever `publish` says."""
     before: Tally | None = None
     after: Tally | None = None
     reproducers: list[str] = []
@@ -76,5 +78,5 @@ class GateReport(Value):
             )
             for check in self.checks
         ]
-        warnings = list(map(redact, self.warnings))
-        return self.model_copy(update={"checks": checks, "warnings": warnings})
+        notes = {name: list(map(redact, getattr(self, name))) for name in ("warnings", "cautions")}
+        return self.model_copy(update={"checks": checks, **notes})

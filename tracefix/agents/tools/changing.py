@@ -5,7 +5,7 @@ from pydantic import Field
 from tracefix.agents.tools import Arguments, Tool
 from tracefix.agents.workbench import Workbench
 from tracefix.edits import Refusal, clean_path, with_line_endings_of
-from tracefix.models.fix import Edit, Verdict
+from tracefix.models.fix import Commit, Edit, Verdict
 
 PROSE_CHARACTERS = 6000
 
@@ -99,3 +99,43 @@ class SubmitVerdict(Tool):
             )
         )
         return "Verdict received."
+
+
+class GitCommit(Tool):
+    """Record the pending edits under a message, for open_pr. Nothing is pushed."""
+
+    name = "git_commit"
+    message: str = Field(min_length=1)
+
+    @property
+    def subject(self) -> str:
+        return self.message
+
+    def run(self, bench: Workbench) -> str:
+        if not (count := _uncommitted(bench)):
+            raise Refusal("There is nothing to commit; make an edit first.")
+        bench.commits.append(Commit(message=self.message[:1000], edits=len(bench.pending)))
+        return f"Recorded {count} edit{'s' * (count != 1)}."
+
+
+class OpenPr(Tool):
+    """Finish as submit_verdict does, with what git_commit recorded. The gate decides whether a
+    pull request is opened."""
+
+    name = "open_pr"
+    root_cause: str = Field(description="Why the error happens, in a few sentences.")
+    summary: str = Field("", description="The commit messages, if empty.")
+
+    @property
+    def subject(self) -> str:
+        return "fix"
+
+    def run(self, bench: Workbench) -> str:
+        if _uncommitted(bench) or not bench.commits:
+            raise Refusal("Record your edits with git_commit first.")
+        summary = self.summary or "\n\n".join(commit.message for commit in bench.commits)
+        return SubmitVerdict(can_fix=True, root_cause=self.root_cause, summary=summary).run(bench)
+
+
+def _uncommitted(bench: Workbench) -> int:
+    return len(bench.pending) - (bench.commits[-1].edits if bench.commits else 0)

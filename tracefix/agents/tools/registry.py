@@ -7,7 +7,14 @@ from typing import get_args
 from pydantic import ValidationError
 
 from tracefix.agents.tools import Tool
-from tracefix.agents.tools.changing import EditFile, RunTests, SubmitVerdict, WriteFile
+from tracefix.agents.tools.changing import (
+    EditFile,
+    GitCommit,
+    OpenPr,
+    RunTests,
+    SubmitVerdict,
+    WriteFile,
+)
 from tracefix.agents.tools.navigating import FindNode, Locate, Relate
 from tracefix.agents.tools.reading import ReadFile, Source
 from tracefix.agents.turns import Step, ToolResult
@@ -19,7 +26,15 @@ from tracefix.redact import Redactor
 CALLS_A_TURN = 25
 
 _LOOKUPS: list[type[Tool]] = [FindNode, Relate, Locate, Source]
-_OTHERS: list[type[Tool]] = [ReadFile, WriteFile, EditFile, RunTests, SubmitVerdict]
+_OTHERS: list[type[Tool]] = [
+    ReadFile,
+    WriteFile,
+    EditFile,
+    RunTests,
+    GitCommit,
+    OpenPr,
+    SubmitVerdict,
+]
 LOOKUPS = {kind.name: kind for kind in _LOOKUPS}
 """The tools that an outside graph replaces, and that `tracefix graph` serves."""
 _ALWAYS = {kind.name: kind for kind in _OTHERS}
@@ -52,6 +67,8 @@ def run_calls(calls: Sequence[ToolCall], bench: Workbench, redactor: Redactor) -
         results=results,
         trail=trail,
         pending=bench.pending,
+        commits=bench.commits,
+        cautions=bench.cautions,
         verdict=bench.full_verdict,
         verdict_call_id=verdict_call_id,
     )

@@ -1,0 +1,31 @@
+"""Lays out an agent's workbench as a turn finds it."""
+
+from activities.clients import Clients
+from tracefix.agents.turns import Step
+from tracefix.agents.workbench import Workbench
+from tracefix.git import Tree
+from tracefix.models.attempt import Attempt, Links, Site
+
+
+def bench_at(clients: Clients, site: Site, turn: int) -> Workbench:
+    attempt = site.attempt
+    before = clients.dossier(attempt).step(turn - 1).get() or Step()
+    bench = Workbench(
+        clients.tree(site),
+        clients.suite(site),
+        before.pending,
+        commit=site.commit,
+        linked=_linked_trees(clients, attempt),
+        outside=clients.codebase(attempt.error).outside,
+    )
+    bench.commits, bench.cautions = list(before.commits), list(before.cautions)
+    return bench
+
+
+def _linked_trees(clients: Clients, attempt: Attempt) -> dict[str, Tree]:
+    names = clients.codebase(attempt.error).config.graph.links
+    linked = {name: clients.codebases[name] for name in names}
+    pinned = clients.dossier(attempt).links.once(
+        lambda: Links(commits={name: other.head(other.base()) for name, other in linked.items()})
+    )
+    return {name: linked[name].tree(at) for name, at in pinned.commits.items() if name in linked}
