@@ -69,8 +69,7 @@ class Recorder:
     def pytest_collection_modifyitems(self, items):
         """Each file's first test, then each file's second, so that a short run sees the most."""
         turns = defaultdict(count)
-        items[:] = [item for item in items if "temporal_address" in item.fixturenames]
-        items[:] = [item for item in items if item.path.name != "test_replay.py"]
+        items[:] = filter(_leaves_runs, items)
         items.sort(key=lambda item: next(turns[item.path]))
         if items:
             items[0].fixturenames.insert(0, "recording")
@@ -89,6 +88,12 @@ class Recorder:
 
     def pytest_terminal_summary(self, terminalreporter):
         terminalreporter.write_line("\n".join(self.report) or "No history shows anything new.")
+
+
+def _leaves_runs(test):
+    """On the session's server, and of tracefix's own making."""
+    servers = {"temporal_address", "impatient_temporal"} & set(test.fixturenames)
+    return servers == {"temporal_address"} and test.path.name != "test_replay.py"
 
 
 def unrecorded(folder):

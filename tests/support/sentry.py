@@ -45,6 +45,11 @@ class SentryStandIn:
         self.requests = []
         self._injected = []
 
+    @property
+    def source(self):
+        access = {"url": self.url, "token": self.token, "organization": self.organization}
+        return {"kind": self.kind} | access
+
     def add_issue(self, *, seen=None, project="web-shop", event=CRASH, **fields):
         """The new issue's id."""
         number = str(len(self.issues) + 1)
