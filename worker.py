@@ -1,5 +1,6 @@
 """Builds the clients from the configuration and runs the Temporal worker."""
 
+import shutil
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
@@ -11,6 +12,7 @@ from temporalio.worker import Worker
 from activities.agent import AgentActivities
 from activities.approval import ApprovalActivities
 from activities.attempts import AttemptActivities
+from activities.broker import brokering
 from activities.budget import BudgetActivities
 from activities.chat import ChatActivities
 from activities.clients import Clients
@@ -18,12 +20,14 @@ from activities.errors import ErrorActivities
 from activities.gate import GateActivities
 from activities.housekeeping import HousekeepingActivities
 from activities.intake import IntakeActivities
+from activities.outside import OutsideActivities
 from activities.publishing import PublishingActivities
 from activities.pulls import PullActivities
 from activities.step import Activities
 from tracefix.blobs.providers import open_blobs
 from tracefix.codebase import Codebase
 from tracefix.config.service import Config
+from tracefix.errors import InputError
 from tracefix.ledger import Ledger
 from tracefix.llm import Model
 from tracefix.reception import Reception
@@ -52,6 +56,7 @@ ACTIVITIES: list[type[Activities]] = [
     ErrorActivities,
     AttemptActivities,
     AgentActivities,
+    OutsideActivities,
     GateActivities,
     ApprovalActivities,
     PublishingActivities,
@@ -75,6 +80,11 @@ def open_clients(config: Config) -> Iterator[Clients]:
         model = stack.enter_context(closing(Model(config.model)))
         for sandbox in filter(None, (codebase.sandbox for codebase in codebases.values())):
             sandbox.check()
+        for agent in map(config.agent_of, config.repos):
+            if agent.kind == "claude-code" and not shutil.which(agent.command):
+                raise InputError(
+                    f"There is no program {agent.command}; install Claude Code, or set `command`."
+                )
         redactor = Redactor(config.secrets())
         yield Clients(
             config=config,
@@ -89,7 +99,10 @@ def open_clients(config: Config) -> Iterator[Clients]:
 
 @asynccontextmanager
 async def working(client: Client, task_queue: str, clients: Clients) -> AsyncIterator[None]:
-    with ThreadPoolExecutor(ACTIVITIES_AT_ONCE, thread_name_prefix="activity") as threads:
+    with (
+        ThreadPoolExecutor(ACTIVITIES_AT_ONCE, thread_name_prefix="activity") as threads,
+        brokering(clients),
+    ):
         async with Worker(
             client,
             task_queue=task_queue,

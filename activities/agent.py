@@ -1,6 +1,6 @@
 """Runs the agent one turn at a time, and passes on an error whose cause it found elsewhere."""
 
-from activities.bench import bench_at
+from activities.bench import bench_at, briefer_for
 from activities.step import Activities, step
 from tracefix import meter
 from tracefix.agents.builtin import BuiltinAgent
@@ -28,16 +28,8 @@ class AgentActivities(Activities):
     def ask_model(self, turn: Turn) -> Asked:
         clients, attempt, settings = self.clients, turn.attempt, self.clients.config.model
         self.announce(attempt, f"turn {turn.number}")
-        codebase = clients.codebase(attempt.error)
-        agent = BuiltinAgent(
-            meter=clients.meter(turn.lease),
-            config=settings,
-            redactor=clients.redactor,
-            dossier=clients.dossier(attempt),
-            open_bench=lambda: bench_at(clients, turn, turn.number),
-            graph=codebase.config.graph,
-            find_release=lambda release: codebase.commit_of(release, turn.commit),
-        )
+        briefer = briefer_for(clients, turn, turn.number)
+        agent = BuiltinAgent(clients.meter(turn.lease), settings, clients.dossier(attempt), briefer)
         try:
             reply = agent.ask(turn)
         except OverBudget as shortfall:

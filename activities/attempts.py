@@ -28,6 +28,7 @@ class Rules(Value):
     turns: int
     terms: dict[Work, Terms]
     is_searchable: bool
+    agent: str
 
 
 class AttemptActivities(Activities):
@@ -39,6 +40,7 @@ class AttemptActivities(Activities):
             turns=clients.config.limits.turns,
             terms=stocktaking.terms(clients.config),
             is_searchable=clients.is_searchable,
+            agent=clients.config.agent_of(attempt.error.repository).kind,
         )
 
     @step("pin_base")

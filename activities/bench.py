@@ -1,6 +1,7 @@
 """Lays out an agent's workbench as a turn finds it."""
 
 from activities.clients import Clients
+from tracefix.agents.briefing import Briefer
 from tracefix.agents.turns import Step
 from tracefix.agents.workbench import Workbench
 from tracefix.git import Tree
@@ -20,6 +21,17 @@ def bench_at(clients: Clients, site: Site, turn: int) -> Workbench:
     )
     bench.commits, bench.cautions = list(before.commits), list(before.cautions)
     return bench
+
+
+def briefer_for(clients: Clients, site: Site, turn: int) -> Briefer:
+    codebase = clients.codebase(site.attempt.error)
+    return Briefer(
+        redactor=clients.redactor,
+        dossier=clients.dossier(site.attempt),
+        open_bench=lambda: bench_at(clients, site, turn),
+        graph=codebase.config.graph,
+        find_release=lambda release: codebase.commit_of(release, site.commit),
+    )
 
 
 def _linked_trees(clients: Clients, attempt: Attempt) -> dict[str, Tree]:

@@ -17,6 +17,7 @@ class Account(Value):
     """What only the workflow knows about a fix."""
 
     proposal: Proposal
+    turns: int
     triage: Triage | None
     is_by_hand: bool = False
     """Then the branch stays with the person who asked for it, and needs no approval."""
@@ -88,6 +89,7 @@ class PublishingActivities(Activities):
             event=dossier.event.read(),
             occurrences=clients.ledger.errors.get(attempt.error).count.occurrences,
             triage=triage,
+            turns=account.turns,
             verdict=dossier.verdict(proposal.turn),
             report=dossier.report(proposal),
             usage=clients.ledger.spend.on_attempt(attempt.id)

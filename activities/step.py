@@ -23,6 +23,8 @@ HEARTBEAT_SECONDS = 1
 
 log = logging.getLogger("tracefix")
 
+_progress: contextvars.ContextVar[list[str]] = contextvars.ContextVar("progress")
+
 
 class Activities:
     def __init__(self, clients: Clients) -> None:
@@ -66,6 +68,13 @@ def step(name: str) -> Callable[[Callable[[Owner, In], Out]], Callable[[Owner, I
     return define
 
 
+def report_progress(text: str) -> bool:
+    """The step's heartbeats carry it from now on. True if it is news."""
+    progress = _progress.get()
+    is_news, progress[:] = progress != [text], [text]
+    return is_news
+
+
 def _failure(name: str, error: Exception, redact: Callable[[str], str]) -> ApplicationError:
     is_known = isinstance(error, TracefixError)
     message = redact(str(error) if is_known else f"{name} failed unexpectedly: {error!r}")[:4000]
@@ -88,11 +97,12 @@ def _failure(name: str, error: Exception, redact: Callable[[str], str]) -> Appli
 @contextmanager
 def _heartbeats() -> Iterator[None]:
     """Temporal learns of a dead worker, and the work of a cancellation, only by heartbeat."""
-    done = threading.Event()
+    done, progress = threading.Event(), list[str]()
+    _progress.set(progress)
 
     def beat() -> None:
         while not done.wait(HEARTBEAT_SECONDS):
-            activity.heartbeat()
+            activity.heartbeat(*progress)
 
     threading.Thread(target=contextvars.copy_context().run, args=(beat,), daemon=True).start()
     try:

@@ -49,6 +49,7 @@ class Description:
     triage: Triage | None
     verdict: Verdict
     report: GateReport
+    turns: int
     usage: Usage
     trail: list[str]
     cautions: list[str]

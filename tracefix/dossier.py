@@ -1,5 +1,6 @@
 """Everything bulky that one attempt produces, and where in the blob store it lies."""
 
+import hashlib
 from itertools import count, takewhile
 
 from tracefix.agents.turns import Briefing, Prompt, Step
@@ -10,6 +11,7 @@ from tracefix.models.attempt import Attempt, Links, Plan, Proposal
 from tracefix.models.event import ErrorEvent
 from tracefix.models.fix import Verdict
 from tracefix.models.gate import GateReport
+from tracefix.models.round import Assignment, Grant, Handover
 
 
 class Text(Value):
@@ -32,6 +34,23 @@ class Dossier:
 
     def step(self, turn: int) -> Slot[Step]:
         return self._slot(f"turns/{turn}/step", Step)
+
+    def assignment(self, round: int) -> Slot[Assignment]:
+        return self._slot(f"rounds/{round}/assignment", Assignment)
+
+    def task(self, round: int) -> Slot[Text]:
+        """What a remote agent calls its work on the round."""
+        return self._slot(f"rounds/{round}/task", Text)
+
+    def relayed(self, round: int, turn: int) -> Slot[Reply]:
+        return self._slot(f"rounds/{round}/replies/{turn}", Reply)
+
+    def handover(self, round: int) -> Slot[Handover]:
+        return self._slot(f"rounds/{round}/handover", Handover)
+
+    def grant(self, token: str) -> Slot[Grant]:
+        """Only the token's hash is kept."""
+        return self._slot(f"grants/{hashlib.sha256(token.encode()).hexdigest()}", Grant)
 
     def diff(self, proposal: Proposal) -> Slot[Text]:
         return self._slot(f"turns/{proposal.turn}/{proposal.commit}/diff", Text)

@@ -1,6 +1,5 @@
 """One call to the Messages API, and what came of it."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,8 +9,9 @@ from pydantic import BaseModel, NonNegativeInt, ValidationError
 
 from tracefix import telemetry
 from tracefix.config.model import ModelConfig, Price
-from tracefix.errors import InputError, TracefixError, TransientError
+from tracefix.errors import TracefixError, TransientError
 from tracefix.http import retry_after
+from tracefix.llm_clients import open_client
 from tracefix.models import Value
 from tracefix.models.usage import Usage
 
@@ -27,6 +27,7 @@ _FLAWS = {
     "refusal": "was a refusal",
     "schema_enforcement_failed": "did not match the tools' schemas",
 }
+_KEYS = "ANTHROPIC_API_KEY, or the credentials under [model]"
 _SPENDING_CAPS = ("enforced_spend_limit_reached", "contract_spend_limit_reached")
 
 
@@ -38,12 +39,14 @@ class Unanswered(TransientError):
 class Request:
     purpose: str
     model: str
-    system: str
+    system: str | list[Json]
     messages: Sequence[Any]
     tools: Sequence[Any]
     reply_tokens: int
     counted_tokens: int = 0
     """What the API counted for everything before the last message, if it has seen that."""
+    relayed: Json | None = None
+    """More options for the SDK, if another program wrote the request and its cache breakpoints."""
 
 
 class ToolCall(Value):
@@ -95,21 +98,9 @@ class _Message(BaseModel):
     usage: _Tokens | None = None
 
 
-def api_key() -> str:
-    if key := os.environ.get("ANTHROPIC_API_KEY", "").strip():
-        return key
-    raise InputError("ANTHROPIC_API_KEY is not set; export it with a key for the model's API.")
-
-
 class Model:
     def __init__(self, config: ModelConfig) -> None:
-        import anthropic  # a second to import, which commands that need no model are spared
-
-        self._config = config
-        # With an explicit key the SDK looks for no other credential on this machine.
-        self._client = anthropic.Anthropic(
-            api_key=api_key(), max_retries=0, timeout=config.timeout_seconds
-        )
+        self._config, self._client = config, open_client(config)
 
     def close(self) -> None:
         self._client.close()
@@ -127,26 +118,36 @@ class Model:
         import anthropic
         import httpx2
 
-        # One breakpoint that attempts on a repository share, one that follows the end.
-        cached: Any = {"type": "ephemeral"}
         try:
             response = self._client.messages.with_raw_response.create(
                 model=request.model,
                 max_tokens=request.reply_tokens,
-                system=[{"type": "text", "text": request.system, "cache_control": cached}],
-                cache_control=cached,
                 tools=request.tools,
-                messages=request.messages,
+                **self._contents(request),
             )
         except anthropic.APIConnectionError as error:
             is_unsent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
             raise (TransientError if is_unsent else Unanswered)(
                 f"The model's API could not be reached ({error.message.rstrip('.')}); "
-                "check the network and ANTHROPIC_BASE_URL."
+                "check the network, and ANTHROPIC_BASE_URL or model.base_url."
             ) from error
         except anthropic.APIStatusError as error:
             raise _explained(error) from error
         return response.http_response.read()
+
+    def _contents(self, request: Request) -> Json:
+        """One breakpoint that attempts on a repository share, one that follows the end."""
+        if request.relayed is not None:
+            return {"system": request.system, "messages": request.messages, **request.relayed}
+        cached = {"cache_control": {"type": "ephemeral"}}
+        system = [{"type": "text", "text": request.system, **cached}]
+        if self._config.provider == "anthropic":
+            return {"system": system, "messages": request.messages, **cached}
+        # The clouds take a breakpoint only on a block.
+        *earlier, last = request.messages
+        if isinstance(blocks := last["content"], list):
+            last = last | {"content": [*blocks[:-1], blocks[-1] | cached]}
+        return {"system": system, "messages": [*earlier, last]}
 
 
 def _reply(body: bytes, price: Price) -> Reply:
@@ -176,7 +177,7 @@ def _explained(error: "anthropic.APIStatusError") -> TracefixError:
         return TracefixError(f"{said}; raise the account's spending limit.")
     if status in (408, 409, 429) or status >= 500:
         return TransientError(f"{said}.", retry_after(error.response.headers))
-    remedy = "ANTHROPIC_API_KEY" if status in (401, 403) else "the account and the [model] settings"
+    remedy = _KEYS if status in (401, 403) else "the account and the [model] settings"
     return TracefixError(f"{said}; check {remedy}.")
 
 

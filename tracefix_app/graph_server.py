@@ -1,31 +1,24 @@
 """Serves the look-up tools to any MCP client, at the present head of each repository."""
 
-import asyncio
 import hmac
 import logging
 import threading
 import time
 from collections.abc import Mapping
-from importlib.metadata import version
 from typing import Any
 
-import uvicorn
 from mcp import types
-from mcp.server import Server
-from mcp.server.stdio import stdio_server
-from mcp.server.transport_security import TransportSecuritySettings
-from starlette.responses import PlainTextResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
 
+from tracefix import mcp_server
 from tracefix.agents.tools import registry
 from tracefix.agents.workbench import Workbench
 from tracefix.codebase import Codebase
-from tracefix.config.service import Config, ServerConfig
+from tracefix.config.service import Config
 from tracefix.edits import Refusal
 from tracefix.errors import InputError, TracefixError
+from tracefix.listener import listen
 from tracefix.llm import tool_definition
 from tracefix.redact import Redactor
-from tracefix_app.listener import listen
 
 HOSTED_HEAD_SECONDS = 3
 
@@ -112,61 +105,11 @@ class Lookups:
         return self._benches[name]
 
 
-async def serve_stdio(lookups: Lookups) -> None:
-    server = _server(lookups)
-    async with stdio_server() as (incoming, outgoing):
-        await server.run(incoming, outgoing, server.create_initialization_options())
+def serve_http(lookups: Lookups, where: str, key: str) -> None:
+    def admit(token: str) -> Lookups | None:
+        return lookups if hmac.compare_digest(token.encode(), key.encode()) else None
 
-
-def serve_http(lookups: Lookups, where: ServerConfig, key: str) -> None:
-    # The key keeps a rebound name out, and a list of hosts would keep a reverse proxy out too.
-    any_host = TransportSecuritySettings(enable_dns_rebinding_protection=False)
-    app = _server(lookups).streamable_http_app(
-        stateless_http=True, json_response=True, transport_security=any_host
-    )
-    settings = uvicorn.Config(
-        _Guarded(app, key),
-        access_log=False,
-        log_config=None,
-        server_header=False,
-        timeout_graceful_shutdown=5,
-        ws="none",
-    )
     with listen(where, "--listen") as listener:
-        host = where.listen.rpartition(":")[0]
+        host = where.rpartition(":")[0]
         log.info("Serving the code graph at http://%s:%s/mcp", host, listener.getsockname()[1])
-        uvicorn.Server(settings).run([listener])
-
-
-def _server(lookups: Lookups) -> Server[Any]:
-    async def list_tools(_: object, __: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=lookups.tools())
-
-    async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
-        text, is_error = await asyncio.to_thread(lookups.answer, call.name, call.arguments or {})
-        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=is_error)
-
-    return Server(
-        "tracefix", version=version("tracefix"), on_list_tools=list_tools, on_call_tool=call_tool
-    )
-
-
-class _Guarded:
-    def __init__(self, app: ASGIApp, key: str) -> None:
-        self._app, self._key = app, key.encode()
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(scope) if scope["type"] == "http" else None
-        await (refusal or self._app)(scope, receive, send)
-
-    def _refusal(self, scope: Scope) -> Response | None:
-        if scope["path"] == "/healthz":
-            return PlainTextResponse("ok")
-        headers = dict(scope["headers"])
-        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() != b"bearer" or not hmac.compare_digest(key.strip(), self._key):
-            challenge = {"WWW-Authenticate": "Bearer"}
-            return PlainTextResponse("Send the graph's key as a Bearer token.", 401, challenge)
-        if b"origin" in headers:
-            return PlainTextResponse("Web pages may not call this server.", 403)
-        return None
+        mcp_server.http_server(mcp_server.http_app(admit)).run([listener])

@@ -20,6 +20,7 @@ from tracefix import telemetry
 from tracefix.blobs.providers import open_blobs
 from tracefix.config.service import Config
 from tracefix.ledger import Ledger
+from tracefix.listener import listen
 from tracefix.reception import Reception
 from tracefix.redact import Redactor
 from tracefix_app import exporters, temporal
@@ -28,7 +29,6 @@ from tracefix_app.bridge import create_bridge
 from tracefix_app.bridge.committer import Committer
 from tracefix_app.bridge.slack import slack_routes
 from tracefix_app.forwarder import Forwarder
-from tracefix_app.listener import listen
 from tracefix_app.office import Office
 from tracefix_app.temporal import attributes
 
@@ -115,7 +115,7 @@ async def serving(
         server_header=False,
         timeout_graceful_shutdown=5,
     )
-    server, listener = _Server(settings), listen(config.server, "server.listen")
+    server, listener = _Server(settings), listen(config.server.listen, "server.listen")
     url = f"http://{config.server.listen.rpartition(':')[0]}:{listener.getsockname()[1]}"
     # SQLite gives up the interpreter at every row. Beside a busy worker, the default would make
     # each row wait 5 ms to get it back, while holding the ledger's write lock.

@@ -128,7 +128,12 @@ class FixWorkflow:
 
     async def _describe(self, fix: Proposal) -> Course:
         request = self._request
-        account = Account(proposal=fix, triage=request.triage, is_by_hand=request.is_by_hand)
+        account = Account(
+            proposal=fix,
+            turns=self._progress.turns,
+            triage=request.triage,
+            is_by_hand=request.is_by_hand,
+        )
         return await run(PublishingActivities.describe, account, **policies.FORGE)
 
     async def _close(self, ending: Ending) -> Ending:

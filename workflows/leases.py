@@ -44,10 +44,14 @@ class Leases:
             error=self._error,
             attempt=self._attempt,
         )
+        is_to_release = self.own_terms is None
         try:
             yield await self._obtain(claim, unless)
+        except GeneratorExit:  # the garbage collector, outside any workflow
+            is_to_release = False
+            raise
         finally:
-            if self.own_terms is None:
+            if is_to_release:
                 await regardless(tell_budget("release", claim.id))
 
     async def _obtain(self, claim: Claim, unless: Callable[[], bool]) -> Lease:

@@ -3,13 +3,14 @@
 from temporalio import workflow
 from temporalio.workflow import execute_activity_method as run
 
-from workflows.progress import OutOfTime, Progress
+from workflows.agents import Builtin, Outside
+from workflows.progress import Progress
 
 with workflow.unsafe.imports_passed_through():
-    from activities.agent import AgentActivities, Asked
+    from activities.agent import AgentActivities
     from activities.attempts import AttemptActivities
     from activities.gate import GateActivities, Judgement, Review
-    from tracefix.models.attempt import Ending, Outcome, Proposal, Site, Turn
+    from tracefix.models.attempt import Ending, Outcome, Proposal, Site
     from tracefix.models.budget import Amount, Lease, Work
     from tracefix.models.gate import Tally
     from workflows import policies
@@ -23,7 +24,6 @@ class Solver:
         self._progress, self._lease = progress, lease
         self._step, self._attempt = progress.step, progress.attempt
         self._baseline: Tally | None = None
-        self._next_costs = Amount()
 
     async def solve(self) -> Proposal | Ending:
         """Under a second lease it begins again, and passes through the stored turns for free."""
@@ -61,20 +61,13 @@ class Solver:
             self._baseline = await run(GateActivities.baseline_tests, site, **options)
 
     async def _let_the_agent_work(self, commit: str) -> Proposal | Ending:
-        """Turn after turn, until the gate accepts a fix or there is a reason to stop."""
+        """Verdict after verdict, until the gate accepts a fix or there is a reason to stop."""
         progress, refusal = self._progress, None
-        cap = f"{progress.rules.turns} turns"
-        while progress.turns < progress.rules.turns:
-            turn = self._next_turn(commit, refusal)
-            asked = await self._ask_the_model(turn)
-            if asked.cap:
-                cap = _describe_cap(asked.cap, self._lease.amount)
-                break
-            can_fix, refusal = await self._run_tools(turn, asked.summary), None
-            if can_fix is None:
-                continue
-            fix = Proposal(attempt=self._attempt, commit=commit, turn=turn.number)
-            if not can_fix:
+        kind = Builtin if progress.rules.agent == "builtin" else Outside
+        agent = kind(progress, commit, self._baseline)
+        while (said := await agent.verdict(refusal)).turn:
+            fix = Proposal(attempt=self._attempt, commit=commit, turn=said.turn)
+            if not said.can_fix:
                 why = await run(AgentActivities.explain_no_fix, fix, **policies.LEDGER)
                 return self._settle(Outcome.CANNOT_FIX, why)
             if refusal := await self._apply(fix):
@@ -85,42 +78,11 @@ class Solver:
             if not goes_back([judgement for _, judgement in progress.judged]):
                 return self._settle(Outcome.REJECTED, judgement.reason)
             refusal = judgement.feedback
+        if said.cap is None:
+            return self._settle(Outcome.CANNOT_FIX, f"The agent gave no verdict. {said.last_words}")
+        cap = _describe_cap(said.cap, progress.rules.turns, self._lease.amount)
         refused = f" Its last verdict was refused: {refusal}" if refusal else ""
         return self._settle(Outcome.OVER_BUDGET, f"The agent reached its limit of {cap}.{refused}")
-
-    def _next_turn(self, commit: str, refusal: str | None) -> Turn:
-        progress = self._progress
-        turns_left, costs = progress.rules.turns - progress.turns, self._next_costs
-        return Turn(
-            attempt=self._attempt,
-            commit=commit,
-            number=progress.turns + 1,
-            turns_left=turns_left,
-            left=progress.left,
-            lease=self._lease,
-            is_nearly_last=turns_left <= 2 or not progress.left.covers(costs + costs),
-            baseline=self._baseline,
-            refusal=refusal,
-        )
-
-    async def _ask_the_model(self, turn: Turn) -> Asked:
-        options = self._step("agent", f"turn {turn.number}: ask the model", policies.MODEL)
-        asked = await run(AgentActivities.ask_model, turn, **options)
-        self._progress.usage, self._next_costs = asked.usage, asked.next_costs
-        if asked.cap == "minutes":
-            raise OutOfTime
-        if asked.cap is None:
-            self._progress.turns = turn.number
-        return asked
-
-    async def _run_tools(self, turn: Turn, summary: str) -> bool | None:
-        """None until the agent gives a verdict."""
-        this_turn = Proposal(attempt=turn.attempt, commit=turn.commit, turn=turn.number)
-        options = self._step("agent", f"turn {turn.number}: {summary}", policies.SANDBOX)
-        can_fix = await run(AgentActivities.run_tools, this_turn, **options)
-        if can_fix is not None:
-            self._progress.verdict_turn = turn.number
-        return can_fix
 
     async def _apply(self, fix: Proposal) -> str | None:
         options = self._step("gate", "apply the edits", policies.FORGE)
@@ -161,6 +123,10 @@ def goes_back(judgements: list[Judgement]) -> bool:
     return sum(not one.is_accepted for one in earlier) < SECOND_CHANCES
 
 
-def _describe_cap(cap: str, allowed: Amount) -> str:
+def _describe_cap(cap: str, turns: int, allowed: Amount) -> str:
     amounts = {"tokens": f"{allowed.tokens:,} tokens", "dollars": f"${allowed.dollars:g}"}
-    return f"{amounts[cap]}, which one more turn could have passed"
+    return (
+        f"{amounts[cap]}, which one more turn could have passed"
+        if cap in amounts
+        else f"{turns} turns"
+    )

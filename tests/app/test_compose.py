@@ -85,7 +85,7 @@ def test_the_configuration_loads_and_leads_to_the_other_services(project, monkey
     assert config.temporal.address == address("temporal")
     assert config.temporal.namespace == namespace["environment"]["TEMPORAL_NAMESPACE"]
     assert f"--retention {30 * 24}h" in namespace["command"][0]
-    assert f"bridge:{config.server.address[1]}" == address("bridge")
+    assert f"bridge:{config.server.listen.rpartition(':')[2]}" == address("bridge")
 
 
 def test_the_image_is_built_from_the_package_and_nothing_else():

@@ -1,7 +1,11 @@
+import json
 from contextlib import closing
 
 import pytest
+from fastapi import FastAPI
+from fastapi import Request as HttpRequest
 
+from tests.support.agents import served
 from tracefix.config.model import ModelConfig
 from tracefix.errors import TracefixError, TransientError
 from tracefix.llm import Model, Request
@@ -35,3 +39,34 @@ def test_a_spending_cap_is_final(ask):
     with pytest.raises(TracefixError, match="spending limit") as raised:
         ask(Raw(429, body))
     assert not isinstance(raised.value, TransientError)
+
+
+@pytest.mark.parametrize(
+    ("settings", "path"),
+    [
+        ({}, "/v1/messages"),
+        ({"provider": "bedrock", "region": "eu-west-1"}, "/model/claude-opus-5/invoke"),
+        (
+            {"provider": "vertex", "region": "europe-west1", "project": "shop"},
+            "/projects/shop/locations/europe-west1/publishers/anthropic/models/claude-opus-5:rawPredict",
+        ),
+    ],
+)
+def test_each_provider_is_reached_at_its_own_address_with_its_own_key(settings, path):
+    app, seen = FastAPI(), []
+
+    @app.post("/{path:path}")
+    async def answer(request: HttpRequest):
+        seen.append((request.url.path, request.headers["authorization"], await request.json()))
+        return {"content": [{"type": "text", "text": "Hello."}], "usage": {"output_tokens": 40}}
+
+    messages = [{"role": "user", "content": [{"type": "text", "text": "Hi."}]}]
+    with (
+        served(app) as url,
+        closing(Model(ModelConfig(base_url=url, api_key="dummy", **settings))) as client,
+    ):
+        reply = client.ask(Request("agent", "claude-opus-5", "", messages, [], 100))
+
+    ((asked, authorization, body),) = seen
+    assert (asked, authorization, reply.usage.dollars) == (path, "Bearer dummy", 0.001)
+    assert json.dumps(body).count("ephemeral") == 2

@@ -1,10 +1,10 @@
 """The `[model]` table."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from tracefix.config.section import Section
+from tracefix.config.section import BaseUrl, Secret, Section
 from tracefix.models.usage import Usage
 
 
@@ -61,6 +61,13 @@ KNOWN_PRICES = {
 
 
 class ModelConfig(Section):
+    provider: Literal["anthropic", "bedrock", "vertex"] = "anthropic"
+    base_url: BaseUrl | None = None
+    """Of any server that speaks the provider's API, such as a self-hosted model's."""
+    api_key: Secret | None = None
+    """If unset: ANTHROPIC_API_KEY, or the cloud's own credentials."""
+    region: str | None = None
+    project: str | None = None
     triage: str = "claude-haiku-5-5"
     agent: str = "claude-opus-5-5"
     review: str | None = None
@@ -71,6 +78,13 @@ class ModelConfig(Section):
 
     def price_of(self, model: str) -> Price:
         return (KNOWN_PRICES | self.prices)[model]
+
+    @model_validator(mode="after")
+    def _a_cloud_has_its_place(self) -> Self:
+        for key in {"bedrock": ["region"], "vertex": ["region", "project"]}.get(self.provider, []):
+            if not getattr(self, key):
+                raise ValueError(f"names the provider {self.provider}, so add its `{key}`")
+        return self
 
     @model_validator(mode="after")
     def _no_model_is_free(self) -> Self:

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt, SecretStr, ValidationInfo, field_validator
 
+from tracefix.config.agent import AgentConfig
 from tracefix.config.gate import GateConfig
 from tracefix.config.graph import GraphConfig
 from tracefix.config.sandbox import SandboxConfig
@@ -23,6 +24,8 @@ class _Repo(Section):
     open_prs: PositiveInt = 10
     poll_seconds: float = Field(120, gt=0, le=86_400)
     """How often an open pull request is looked at."""
+    agent: AgentConfig | None = None
+    """In place of `[agent]`."""
     gate: GateConfig = GateConfig()
     graph: GraphConfig = GraphConfig()
     sandbox: SandboxConfig = SandboxConfig()

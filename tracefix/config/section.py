@@ -1,5 +1,6 @@
 """What every table of the configuration has in common."""
 
+import re
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, SecretStr
@@ -18,6 +19,13 @@ def _base_url(url: str) -> str:
     return url.rstrip("/")
 
 
+def _address(listen: str) -> str:
+    if not re.fullmatch(r".+:[0-9]{1,5}", listen) or int(listen.rpartition(":")[2]) > 65535:
+        raise ValueError('should be HOST:PORT, such as "127.0.0.1:8700"')
+    return listen
+
+
+Address = Annotated[str, AfterValidator(_address)]
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
 Secret = Annotated[SecretStr, Field(min_length=1)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*$", max_length=64)]

@@ -13,18 +13,18 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     SecretStr,
-    field_validator,
     model_validator,
 )
 
 from tracefix.config import tomlfile
+from tracefix.config.agent import AgentConfig, BrokerConfig, BuiltinAgentConfig
 from tracefix.config.limits import ApprovalConfig, BudgetConfig, LimitsConfig
 from tracefix.config.model import ModelConfig
 from tracefix.config.notify import NotifyConfig
 from tracefix.config.repos import LocalRepo, Repo
 from tracefix.config.retention import RetentionConfig
 from tracefix.config.sandbox import SandboxConfig
-from tracefix.config.section import Name, Section
+from tracefix.config.section import Address, Name, Section
 from tracefix.config.sources import LogSource, SourceConfig, TrackerSource
 from tracefix.config.storage import StorageConfig
 from tracefix.config.temporal import TemporalConfig
@@ -45,23 +45,11 @@ _SECRET_VARIABLES = (
 
 
 class ServerConfig(Section):
-    listen: str = "127.0.0.1:8700"
+    listen: Address = "127.0.0.1:8700"
     token: Annotated[SecretStr, Field(min_length=16)] | None = None
     """For the API, which is off without one."""
     drain_seconds: float = Field(60, ge=0, le=86_400)
     """How long running steps may go on after SIGTERM."""
-
-    @field_validator("listen")
-    @classmethod
-    def _is_an_address(cls, listen: str) -> str:
-        if not re.fullmatch(r".+:[0-9]{1,5}", listen) or int(listen.rpartition(":")[2]) > 65535:
-            raise ValueError('should be HOST:PORT, such as "127.0.0.1:8700"')
-        return listen
-
-    @property
-    def address(self) -> tuple[str, int]:
-        host, _, port = self.listen.rpartition(":")
-        return host.strip("[]"), int(port)
 
 
 class InboxConfig(Section):
@@ -88,6 +76,8 @@ class Config(Section):
     retention: RetentionConfig = RetentionConfig()
     inbox: InboxConfig = InboxConfig()
     model: ModelConfig = ModelConfig()
+    agent: AgentConfig = BuiltinAgentConfig()
+    broker: BrokerConfig = BrokerConfig()
     triage: TriageConfig = TriageConfig()
     limits: LimitsConfig = LimitsConfig()
     budget: BudgetConfig = BudgetConfig()
@@ -140,6 +130,10 @@ class Config(Section):
             for name, source in self.sources.items()
             if isinstance(source, TrackerSource | LogSource) and source.poll_seconds
         }
+
+    def agent_of(self, repository: str) -> AgentConfig:
+        repo = self.repos.get(repository)
+        return (repo and repo.agent) or self.agent
 
     def for_folder(self, folder: Path) -> Self:
         """These settings, with one local repository and no sources."""

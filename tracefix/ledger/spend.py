@@ -26,10 +26,13 @@ class Spend:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
 
-    def reserve(self, lease: Lease, purpose: str, model: str, most: Usage) -> str:
-        call = uuid.uuid4().hex
+    def reserve(self, lease: Lease, purpose: str, model: str, most: Usage, call: str = "") -> str:
+        """A call that is given its id is reserved only once."""
+        call = call or uuid.uuid4().hex
         self._write(
-            model_calls.insert().values(
+            insert(self._engine, model_calls)
+            .on_conflict_do_nothing()
+            .values(
                 id=call,
                 started_at=now(),
                 lease=lease.id,

@@ -12,7 +12,7 @@ from tracefix_app.cli import options, terminal
 from tracefix_app.cli.options import ConfigFile
 
 if TYPE_CHECKING:
-    from tracefix.config.service import Config, ServerConfig
+    from tracefix.config.service import Config
 
 KEY_VARIABLE = "TRACEFIX_GRAPH_KEY"
 
@@ -37,6 +37,7 @@ def graph(
     """Serve the code graph's tools to any MCP client."""
     import asyncio
 
+    from tracefix import mcp_server
     from tracefix.redact import Redactor
     from tracefix_app import graph_server, logs
 
@@ -47,7 +48,7 @@ def graph(
         if http:
             graph_server.serve_http(lookups, *http)
         else:
-            asyncio.run(graph_server.serve_stdio(lookups))
+            asyncio.run(mcp_server.serve_stdio(lookups))
 
 
 def _repositories(folder: Path | None, path: Path | None) -> "Config":
@@ -58,12 +59,12 @@ def _repositories(folder: Path | None, path: Path | None) -> "Config":
     return Config().for_folder(folder) if folder else load(path or options.DEFAULT_CONFIG, "repos")
 
 
-def _address(listen: str) -> "ServerConfig":
+def _address(listen: str) -> str:
     from tracefix.config.service import ServerConfig
 
     host, _, port = listen.rpartition(":")
     try:
-        return ServerConfig(listen=f"{host or '127.0.0.1'}:{port}")
+        return ServerConfig(listen=f"{host or '127.0.0.1'}:{port}").listen
     except ValueError:
         raise InputError(f"Cannot listen on {listen!r}; give PORT or HOST:PORT.") from None
 

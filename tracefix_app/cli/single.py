@@ -33,7 +33,9 @@ def fix(
 ) -> None:
     """Fix one error on a new branch of a local repository. Run it again to resume."""
     event = _the_error(options.read_events(file), file)
-    settings = options.optional_config(config, "model", "limits", "sandbox", "storage")
+    settings = options.optional_config(
+        config, "model", "agent", "broker", "limits", "sandbox", "storage"
+    )
 
     import asyncio
 

@@ -1,10 +1,13 @@
 """Reaches Temporal: the configured server, or else one that tracefix runs itself."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import cache
 
 from temporalio.client import Client
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
 from tracefix.config.temporal import TemporalConfig
 from tracefix_app.temporal import outside
@@ -19,8 +22,17 @@ class Temporal:
 
 @asynccontextmanager
 async def connect(config: TemporalConfig) -> AsyncIterator[Temporal]:
+    _log_through_python()
     if config.address:
         yield Temporal(await outside.connect(config.address, config.namespace), config.ui_url)
         return
     async with Embedded(config.namespace).joined() as (client, ui_url):
         yield Temporal(client, config.ui_url or ui_url)
+
+
+@cache
+def _log_through_python() -> None:
+    """The SDK's core would write to standard output, unredacted and amid a JSON document."""
+    forwarding = LogForwardingConfig(logging.getLogger("temporalio.core"))
+    config = TelemetryConfig(logging=LoggingConfig(LoggingConfig.default.filter, forwarding))
+    Runtime.set_default(Runtime(telemetry=config), error_if_already_set=False)

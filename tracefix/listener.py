@@ -2,19 +2,18 @@
 
 import socket
 
-from tracefix.config.service import ServerConfig
 from tracefix.errors import InputError
 
 
-def listen(where: ServerConfig, setting: str) -> socket.socket:
-    host, port = where.address
+def listen(where: str, setting: str) -> socket.socket:
+    host, _, port = where.rpartition(":")
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host.strip("[]"), int(port)), family=family, backlog=2048)
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (while")[0]
         raise InputError(
-            f"Cannot listen on {where.listen} ({cause}); give {setting} another address."
+            f"Cannot listen on {where} ({cause}); give {setting} another address."
         ) from None
     # asyncio sets this only on sockets of its own making. Without it each answer waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -1,0 +1,58 @@
+"""What every agent is told at the start, whoever runs it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from tracefix.agents.tools.registry import definitions
+from tracefix.agents.turns import Briefing
+from tracefix.agents.workbench import Workbench
+from tracefix.config.graph import GraphConfig
+from tracefix.dossier import Dossier
+from tracefix.evidence.gathering import gather
+from tracefix.git import SYMLINK
+from tracefix.models.gate import Tally
+from tracefix.redact import Redactor
+from tracefix.templates import render
+
+INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md")
+INSTRUCTION_CHARACTERS = 20_000
+
+
+@dataclass(frozen=True)
+class Briefer:
+    redactor: Redactor
+    dossier: Dossier
+    open_bench: Callable[[], Workbench]
+    graph: GraphConfig
+    find_release: Callable[[str], str | None]
+
+    @cached_property
+    def bench(self) -> Workbench:
+        """Only the first turn needs one."""
+        return self.open_bench()
+
+    def briefing(self) -> Briefing:
+        return self.dossier.briefing.once(self._briefing)
+
+    def opening(self, baseline: Tally | None) -> str:
+        event, suite = self.dossier.event.read(), self.bench.suite
+        released = (
+            self.find_release(event.release) if event.release and self.bench.history else None
+        )
+        return render(
+            "agent_opening",
+            evidence=self.redactor.source(gather(event, self.bench, released)),
+            command=suite and suite.command,
+            tally=baseline,
+        )
+
+    def _briefing(self) -> Briefing:
+        files = filter(None, map(self.bench.base.read, INSTRUCTION_FILES))
+        # One of the two is often a link to, or a copy of, the other.
+        texts = dict.fromkeys(file.content for file in files if file.mode != SYMLINK)
+        instructions = self.redactor.source(b"\n\n".join(texts).decode("utf-8-sig", "replace"))
+        system = render(
+            "agent_system", instructions=instructions[:INSTRUCTION_CHARACTERS], graph=self.graph
+        )
+        return Briefing(system=system, tools=definitions(self.bench))
