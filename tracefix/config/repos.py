@@ -22,7 +22,7 @@ class _Repo(Section):
     """The branch to fix; the repository's default branch if unset."""
     publish: Literal["auto", "approve", "dry_run"] = "auto"
     open_prs: PositiveInt = 10
-    poll_seconds: float = Field(120, gt=0, le=86_400)
+    poll_seconds: float = Field(600, gt=0, le=86_400)
     """How often an open pull request is looked at."""
     agent: AgentConfig | None = None
     """In place of `[agent]`."""
@@ -44,6 +44,10 @@ class HostedRepo(_Repo):
     token: Secret
     api_url: BaseUrl | None = None
     """Worked out from `url` if unset."""
+    webhook_secret: Secret | None = None
+    mention: str = Field("@tracefix", pattern=r"^[@/][\w.\[\]-]{1,60}$")
+    """What asks for a follow-up in a comment."""
+    open_issues: bool = False
 
     def needs_no_clone(self, sandbox: SandboxConfig) -> bool:
         """Whether nothing on the worker reads all of the code or runs it."""

@@ -1,0 +1,82 @@
+"""What is said and shown on a hosted forge. It is not redacted, and its text is anyone's."""
+
+from datetime import datetime
+from typing import Literal
+
+from tracefix.models import Value
+from tracefix.models.pull import PullState
+
+
+class Topic(Value):
+    """An issue or a pull request."""
+
+    repository: str
+    kind: Literal["issue", "pull"]
+    number: int
+
+    @property
+    def workflow_id(self) -> str:
+        return f"{self.kind}/{self.repository}/{self.number}"
+
+
+class Person(Value):
+    login: str
+    is_bot: bool = False
+    is_us: bool = False
+
+
+class Remark(Value):
+    kind: Literal["comment", "inline", "review"]
+    id: int
+    author: Person
+    body: str
+    at: datetime
+    """When it became visible."""
+    thread: int | None = None
+    """For an inline one, the id of its thread's first."""
+    path: str | None = None
+    line: int | None = None
+    hunk: str | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}-{self.id}"
+
+
+class PullView(Value):
+    number: int
+    url: str
+    state: PullState
+    title: str
+    body: str
+    author: Person
+    branch: str
+    head: str
+    base: str
+    """The branch that it is to be merged into."""
+    is_fork: bool
+    merge_commit: str | None = None
+
+
+class Labelling(Value):
+    id: int
+    by: Person
+    at: datetime
+
+
+class IssueView(Value):
+    number: int
+    url: str
+    is_open: bool
+    title: str
+    body: str
+    author: Person
+    labelling: Labelling | None
+    """The last time that it was given the label, if it has that now."""
+
+
+class CiCheck(Value):
+    name: str
+    state: Literal["passed", "failed", "pending"]
+    reference: str = ""
+    """By which `failure_of` finds it."""
