@@ -4,8 +4,9 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from base64 import b64encode
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +31,8 @@ _SETTINGS = [
     "core.fsmonitor=false",
     # After a refused token, a helper would offer the user's own login, or erase it.
     "credential.helper=",
+    # git would take the token along to wherever it was sent.
+    "http.followRedirects=false",
     # Older protocols serve only the commits at the tips of branches.
     "protocol.version=2",
     # A stalled transfer would hold the mirror's lock for ever.
@@ -37,7 +40,7 @@ _SETTINGS = [
     "http.lowSpeedTime=120",
 ]
 _REFUSAL = re.compile(
-    r"rejected\]|returned error: 40[13]|could not read Username|Authentication failed"
+    r"rejected\]|returned error: (30.|40[13])|could not read Username|Authentication failed"
     r"|repository '.*' not found|not appear to be a git repository|not our ref"
 )
 
@@ -61,21 +64,32 @@ Changes = Mapping[str, File | None]
 
 
 @dataclass(frozen=True)
-class Remote:
-    url: str
-    authorization: str | None = field(default=None, repr=False)
+class Login:
+    user: str
+    password: str = field(repr=False)
 
-    @property
-    def environment(self) -> dict[str, str]:
+    def environment(self, url: str) -> dict[str, str]:
         """The credential as variables, which keeps it out of process lists and git's files."""
-        if self.authorization is None:
-            return {}
         taken = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
         return {
             "GIT_CONFIG_COUNT": str(taken + 1),
-            f"GIT_CONFIG_KEY_{taken}": f"http.{self.url}.extraHeader",
-            f"GIT_CONFIG_VALUE_{taken}": f"Authorization: {self.authorization}",
+            f"GIT_CONFIG_KEY_{taken}": f"http.{url}.extraHeader",
+            f"GIT_CONFIG_VALUE_{taken}": f"Authorization: Basic {self._encoded}",
         }
+
+    def removed_from(self, text: str) -> str:
+        return text.replace(self._encoded, "[redacted]").replace(self.password, "[redacted]")
+
+    @property
+    def _encoded(self) -> str:
+        return b64encode(f"{self.user}:{self.password}".encode()).decode()
+
+
+@dataclass(frozen=True)
+class Remote:
+    url: str
+    login: Callable[[], AbstractContextManager[Login | None]] = nullcontext
+    """Entered for each transfer, and only if there is one."""
 
 
 class Repository:
@@ -148,13 +162,17 @@ class Repository:
         return {name: object_id for object_id, name in pairs}
 
     def _transfer(self, verb: str, flags: Sequence[str], remote: Remote, refspec: str) -> bytes:
-        try:
-            return self.git(verb, *flags, "--", remote.url, refspec, env=remote.environment)
-        except GitError as error:
-            if _REFUSAL.search(str(error)):
-                remedy = f"check the repository's address, and that tracefix may {verb} there"
-                raise GitError(f"{str(error).rstrip('.')}; {remedy}.") from error
-            raise TransientError(str(error)) from error
+        with remote.login() as login:
+            env = login.environment(remote.url) if login else {}
+            try:
+                return self.git(verb, *flags, "--", remote.url, refspec, env=env)
+            except GitError as error:
+                # git repeats what the server said, and a proxy's error page can quote the request.
+                complaint = login.removed_from(str(error)) if login else str(error)
+        if _REFUSAL.search(complaint):
+            remedy = f"check the repository's address, and that tracefix may {verb} there"
+            raise GitError(f"{complaint.rstrip('.')}; {remedy}.")
+        raise TransientError(complaint)
 
     def parents(self, commit: str) -> list[str]:
         return self.git("rev-parse", f"{commit}^@").decode().split()

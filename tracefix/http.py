@@ -56,8 +56,11 @@ class Api:
             ) from None
 
     def refusal(self, response: httpx.Response) -> TracefixError:
-        detail = " ".join(response.text.split())[:300]
+        detail = " ".join(self.quotable(response).split())[:300]
         return TracefixError(f"{self._answered(response)} ({detail}); {self.remedy(response)}.")
+
+    def quotable(self, response: httpx.Response) -> str:
+        return response.text
 
     def remedy(self, response: httpx.Response) -> str:
         suspect = "its token" if response.status_code in (401, 403) else "its address and token"

@@ -13,8 +13,8 @@ from tests.support.repos import git
 
 
 class Host:
-    def __init__(self, server):
-        self.server = server
+    def __init__(self, server, app=None):
+        self.server, self._app = server, app
 
     def create(self, folder):
         """A new private repository that holds the folder's `main`."""
@@ -27,16 +27,17 @@ class Host:
     def create_empty(self):
         name = f"shop-{uuid.uuid4().hex[:12]}"
         self.server.add_repository(name)
-        return Hosted(self.server, name)
+        return Hosted(self.server, name, self._app)
 
 
 class Hosted:
     """A repository, as the people who work on it reach it."""
 
-    def __init__(self, server, name):
+    def __init__(self, server, name, app=None):
         self.server = server
         self.url = f"{server.url}/{server.owner}/{name}"
-        self.settings = {"forge": server.forge, "url": self.url, "token": server.token}
+        self.settings = {"forge": server.forge, "url": self.url}
+        self.settings |= {"app": app} if app else {"token": server.token}
         self._api_url = f"{server.api_url}/repos/{server.owner}/{name}"
 
     def call(self, method, path, **options):
@@ -96,3 +97,10 @@ def github(tmp_path_factory):
     """One for each test, so that `github.server.refuse_drafts` and `.fail_next` do not leak."""
     with running_github(tmp_path_factory.mktemp("github")) as server:
         yield Host(server)
+
+
+@pytest.fixture
+def github_app(github):
+    """The same, for a tracefix that is an App there. The test fails if a token outlives it."""
+    yield Host(github.server, github.server.access.app_settings)
+    assert github.server.access.alive() == []

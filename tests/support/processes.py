@@ -6,6 +6,7 @@ import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 
@@ -48,3 +49,13 @@ def serving(command, ready_url, log, **options):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+def command_lines(ancestor):
+    """What a process list shows of the processes below this one."""
+    lines = []
+    for children in Path(f"/proc/{ancestor}/task").glob("*/children"):
+        with suppress(OSError):  # it has ended meanwhile
+            for child in children.read_text().split():
+                lines += [Path(f"/proc/{child}/cmdline").read_text(), *command_lines(child)]
+    return lines

@@ -8,7 +8,7 @@ import pytest
 from tests.support.processes import eventually
 from tests.support.repos import commit, git, mirrored_tree
 from tracefix.errors import InputError, TransientError
-from tracefix.git import EXECUTABLE, SYMLINK, File, GitError, Remote, Repository
+from tracefix.git import EXECUTABLE, SYMLINK, File, GitError, Login, Remote, Repository
 
 
 @pytest.fixture
@@ -102,11 +102,13 @@ def test_the_users_git_settings_do_not_get_in_the_way(tmp_path, mirror, monkeypa
 def test_a_credential_joins_the_settings_already_in_the_environment(mirror, monkeypatch):
     for name, value in (("COUNT", "1"), ("KEY_0", "http.sslCAInfo"), ("VALUE_0", "ca.pem")):
         monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
-    remote = Remote("https://git.example/a/b.git", "token s3cret")
-    listed = mirror.git("config", "--list", env=remote.environment).decode()
+    login = Login("me", "s3cret")
+    listed = mirror.git(
+        "config", "--list", env=login.environment("https://git.example/a/b.git")
+    ).decode()
     assert "http.sslcainfo=ca.pem" in listed
-    assert "b.git.extraheader=Authorization: token s3cret" in listed
-    assert "s3cret" not in repr(remote)
+    assert "b.git.extraheader=Authorization: Basic bWU6czNjcmV0" in listed
+    assert "s3cret" not in repr(login)
 
 
 def test_a_missing_git_is_explained(mirror, tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -21,7 +22,7 @@ from tracefix.config.agent import AgentConfig, BrokerConfig, BuiltinAgentConfig
 from tracefix.config.limits import ApprovalConfig, BudgetConfig, LimitsConfig
 from tracefix.config.model import ModelConfig
 from tracefix.config.notify import NotifyConfig
-from tracefix.config.repos import LocalRepo, Repo
+from tracefix.config.repos import AppConfig, LocalRepo, Repo
 from tracefix.config.retention import RetentionConfig
 from tracefix.config.sandbox import SandboxConfig
 from tracefix.config.section import Address, Name, Section
@@ -189,6 +190,9 @@ def _anchored(config: Config, folder: Path) -> Config:
         return section.model_copy(update={key: os.path.normpath(path)})
 
     repos = {n: anchor(r, "url") if r.forge == "local" else r for n, r in config.repos.items()}
+    for name, repo in repos.items():
+        if repo.forge != "local" and repo.app and repo.app.private_key_file:
+            repos[name] = repo.model_copy(update={"app": anchor(repo.app, "private_key_file")})
     sources = {
         name: anchor(source, "path") if source.kind == "log" and source.path else source
         for name, source in config.sources.items()
@@ -203,6 +207,9 @@ def _secrets_in(value: object) -> Iterator[str]:
             env = {name: secret.get_secret_value() for name, secret in value.env.items()}
             yield from (text for name, text in env.items() if is_secret(name, text) or "@" in text)
             yield from _secrets_in(value.api_key)
+        case AppConfig():
+            with suppress(InputError):  # a process without the file has no key to give away
+                yield value.key_text()
         case SecretStr():
             yield value.get_secret_value()
         case BaseModel() | dict():

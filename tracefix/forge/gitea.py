@@ -7,8 +7,9 @@ from urllib.parse import quote
 
 from tracefix.config.repos import HostedRepo
 from tracefix.forge import PullRequest
+from tracefix.forge.access import PlainToken, needs
 from tracefix.forge.branches import push_once
-from tracefix.forge.hosted import LISTED_ENTRIES, ForgeApi, Hosted, pull_request
+from tracefix.forge.hosted import LISTED_ENTRIES, ForgeApi, Hosted, publishes, pull_request
 from tracefix.forge.limits import fit_body, fit_title
 from tracefix.git import AUTHOR_EMAIL, AUTHOR_NAME, Changes, File, Repository, Tree
 
@@ -18,14 +19,17 @@ _GRANTS = "the write:repository scope, from an account that may write to this re
 
 class Gitea(Hosted):
     def __init__(self, config: HostedRepo, mirror: Repository | None) -> None:
-        headers = {"Authorization": f"token {config.token.get_secret_value()}"}
+        assert config.token is not None
         api_url = config.api_url or f"{config.site}/api/v1"
-        super().__init__(config, mirror, ForgeApi("Gitea", api_url, headers, _GRANTS))
+        api = ForgeApi("Gitea", api_url, {}, _GRANTS)
+        super().__init__(config, mirror, api, PlainToken(config.token))
 
+    @needs(contents="read")
     def head(self, branch: str) -> str | None:
         found = self._look_up(f"/branches/{quote(branch)}")
         return None if found is None else str(found["commit"]["id"])
 
+    @publishes
     def push(self, branch: str, parent: str, changes: Changes, message: str) -> str:
         def create(tree: Tree) -> str:
             if self._mirror is None:
@@ -36,6 +40,7 @@ class Gitea(Hosted):
 
         return push_once(self, branch, parent, changes, create)
 
+    @publishes
     def open_draft(self, branch: str, base: str, title: str, body: str) -> PullRequest:
         pull = self._find_pull(branch, base) or self._create_pull(branch, base, title, body)
         # The server's prefixes cannot be asked for, so only its answer tells. A pull request

@@ -9,12 +9,14 @@ import httpx
 
 from tracefix.config.repos import HostedRepo
 from tracefix.forge import PullRequest
+from tracefix.forge.access import Issuer, PlainToken, needs
 from tracefix.forge.branches import push_once
-from tracefix.forge.hosted import ForgeApi, Hosted, pull_request
+from tracefix.forge.hosted import ForgeApi, Hosted, publishes, pull_request
 from tracefix.forge.limits import fit_body, fit_title
 from tracefix.git import Changes, File, Repository, Tree
 
 API_VERSION = "2022-11-28"
+_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": API_VERSION}
 _GRANTS = "write access to this repository's contents and pull requests"
 _UNSTATED_WAIT = 60.0
 
@@ -29,6 +31,8 @@ def api_url(config: HostedRepo) -> str:
 
 
 class GitHubApi(ForgeApi):
+    scheme = "Bearer"
+
     def is_transient(self, response: httpx.Response) -> bool:
         return _is_rate_limit(response) or super().is_transient(response)
 
@@ -42,6 +46,23 @@ class GitHubApi(ForgeApi):
         return _UNSTATED_WAIT
 
 
+class _AppApi(GitHubApi):
+    """An App's tokens are not the user's to replace or widen."""
+
+    def remedy(self, response: httpx.Response) -> str:
+        match response.status_code:
+            case 401:
+                return "the App's token ended early, so check that the App is still installed"
+            case 403:
+                return (
+                    "check that the repository's rules and IP allow list admit the App, "
+                    "which never asks to change .github/workflows"
+                )
+            case 404:
+                return "check the repository's `url`, and that the App is installed there"
+        return super().remedy(response)
+
+
 def _is_rate_limit(response: httpx.Response) -> bool:
     if response.status_code != 403:
         return response.status_code == 429
@@ -53,20 +74,27 @@ def _is_spent(response: httpx.Response) -> bool:
     return bool(response.headers.get("x-ratelimit-remaining") == "0")
 
 
+def _issuer(config: HostedRepo, api: ForgeApi) -> Issuer:
+    if config.app is None:
+        assert config.token is not None
+        return PlainToken(config.token)
+    from tracefix.forge.github_app import App  # cryptography is slow to import
+
+    return App(config.app, config, api)
+
+
 class GitHub(Hosted):
     def __init__(self, config: HostedRepo, mirror: Repository | None) -> None:
-        headers = {
-            "Authorization": f"Bearer {config.token.get_secret_value()}",
-            "Accept": "application/vnd.github+json",
-            "X-GitHub-Api-Version": API_VERSION,
-        }
-        super().__init__(config, mirror, GitHubApi("GitHub", api_url(config), headers, _GRANTS))
+        api = (_AppApi if config.app else GitHubApi)("GitHub", api_url(config), _HEADERS, _GRANTS)
+        super().__init__(config, mirror, api, _issuer(config, api))
 
+    @needs(contents="read")
     def head(self, branch: str) -> str | None:
         # 409 is the answer of a repository that has no commit.
         ref = self._look_up(f"/git/ref/heads/{quote(branch)}", absent=(404, 409))
         return None if ref is None else str(ref["object"]["sha"])
 
+    @publishes
     def push(self, branch: str, parent: str, changes: Changes, message: str) -> str:
         def create(tree: Tree) -> str:
             self._upload(tree, self.tree(parent))
@@ -76,6 +104,7 @@ class GitHub(Hosted):
 
         return push_once(self, branch, parent, changes, create)
 
+    @publishes
     def open_draft(self, branch: str, base: str, title: str, body: str) -> PullRequest:
         if found := self._find_pull(branch):
             return found

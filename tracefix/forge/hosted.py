@@ -1,7 +1,7 @@
 """What GitHub's and Gitea's APIs have in common."""
 
 from abc import ABC, abstractmethod
-from base64 import b64decode, b64encode
+from base64 import b64decode
 from collections.abc import Container, Mapping
 from functools import lru_cache
 from typing import Any
@@ -12,18 +12,34 @@ from tracefix.config.repos import HostedRepo
 from tracefix.edits import Refusal
 from tracefix.errors import TracefixError
 from tracefix.forge import BRANCH_PREFIX, OpenFix, PullRequest
+from tracefix.forge.access import Access, Issuer, needs
 from tracefix.forge.listed import ListedTree, object_id
 from tracefix.git import Entry, Remote, Repository, Tree
 from tracefix.http import Api
 from tracefix.models.pull import Pull, PullState
 
 LISTED_ENTRIES = 100_000
+# Both from the start, so that no branch is pushed for which no pull request could be opened.
+publishes = needs(contents="write", pull_requests="write")
 
 
 class ForgeApi(Api):
+    """Holds no token: each call brings its own."""
+
+    scheme = "token"
+
     def __init__(self, name: str, base_url: str, headers: Mapping[str, str], grants: str) -> None:
         super().__init__(name, base_url, headers)
         self._grants = grants
+
+    def call_with(self, token: str, method: str, path: str, **options: Any) -> httpx.Response:
+        headers = {**options.pop("headers", {}), "Authorization": f"{self.scheme} {token}"}
+        return self.call(method, path, headers=headers, **options)
+
+    def quotable(self, response: httpx.Response) -> str:
+        """A proxy's error page can quote the request, and no redactor knows a minted token."""
+        token = response.request.headers["authorization"].partition(" ")[2]
+        return response.text.replace(token, "[redacted]")
 
     def remedy(self, response: httpx.Response) -> str:
         match response.status_code:
@@ -41,17 +57,19 @@ class ForgeApi(Api):
 
 
 class Hosted(ABC):
-    def __init__(self, config: HostedRepo, mirror: Repository | None, api: ForgeApi) -> None:
+    def __init__(
+        self, config: HostedRepo, mirror: Repository | None, api: ForgeApi, issuer: Issuer
+    ) -> None:
         self._config = config
         self._mirror = mirror
         self._api = api
-        # Gitea takes other forms too, but holds git to the token's scopes only with this one.
-        login = b64encode(f"x-access-token:{config.token.get_secret_value()}".encode()).decode()
-        self.remote = Remote(f"{config.url}.git", f"Basic {login}")
+        self.access = Access(issuer)
+        self.remote = Remote(f"{config.url}.git", self.access.git_login)
         # Every step of an attempt asks for the same commit and the same few files.
         self._listed = lru_cache(4)(self._list)
         self._blob = lru_cache(64)(self._download)
 
+    @needs(metadata="read")
     def default_branch(self) -> str:
         return str(self._json("GET", "")["default_branch"])
 
@@ -61,15 +79,18 @@ class Hosted(ABC):
         self._mirror.fetch(self.remote, commit)
         return self._mirror.tree(commit)
 
+    @needs(contents="read")
     def parents(self, commit: str) -> list[str]:
         return [parent["sha"] for parent in self._json("GET", f"/git/commits/{commit}")["parents"]]
 
+    @needs(pull_requests="read")
     def state_of(self, pull: Pull) -> PullState:
         found = self._look_up(f"/pulls/{pull.number}")
         if found and found["merged"]:
             return PullState.MERGED
         return PullState.OPEN if found and found["state"] == "open" else PullState.CLOSED
 
+    @needs(pull_requests="read")
     def open_fixes(self) -> list[OpenFix]:
         pulls = self._json("GET", "/pulls", params={"state": "open", "per_page": 100, "limit": 100})
         return [
@@ -86,6 +107,7 @@ class Hosted(ABC):
     def _rows(self, commit: str) -> list[Any] | None:
         """Every file and folder of the commit, or None if there are too many to list."""
 
+    @needs(contents="read")
     def _list(self, commit: str) -> ListedTree:
         if (rows := self._rows(commit)) is None:
             raise TracefixError(
@@ -97,6 +119,7 @@ class Hosted(ABC):
         }
         return ListedTree(files, self._blob)
 
+    @needs(contents="read")
     def _download(self, blob: str) -> bytes:
         content = b64decode(self._json("GET", f"/git/blobs/{blob}").get("content") or "")
         if object_id("blob", content) != blob:  # Gitea sends a large file as an empty one
@@ -107,7 +130,9 @@ class Hosted(ABC):
         self, method: str, path: str, *, accept: Container[int] = (), **options: Any
     ) -> httpx.Response:
         repository = f"/repos/{self._config.owner}/{self._config.name}"
-        return self._api.call(method, repository + path, accept=accept, **options)
+        return self._api.call_with(
+            self.access.token(), method, repository + path, accept=accept, **options
+        )
 
     def _json(self, method: str, path: str, **options: Any) -> Any:
         return self._api.json(self._call(method, path, **options))

@@ -50,3 +50,23 @@ def test_a_token_must_be_there_and_usable(token):
 
 def test_a_token_read_from_a_file_loses_its_line_break():
     assert load(token="t0ken\r\n").token.get_secret_value() == "t0ken"
+
+
+APP = {"id": 7, "private_key": "s3cret"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ({"app": APP, "token": "s3cret"}, "token is not used beside `app`"),
+        ({"app": APP, "forge": "gitea"}, "app is for GitHub only"),
+        ({"app": {"id": 7}}, "app needs either"),
+        ({"app": APP | {"private_key_file": "app.pem"}}, "app needs either"),
+        ({"app": APP | {"id": "s3cret"}}, "app.id should be the App ID"),
+        ({"app": {"id": 7, "private_key_file": "-BEGIN PRIVATE KEY-s3cret"}}, "should be a path"),
+    ],
+)
+def test_a_wrong_app_is_explained(settings, complaint):
+    with pytest.raises(InputError, match=complaint) as raised:
+        load(**{"token": None} | settings)
+    assert not any(words in str(raised.value) for words in ("s3cret", "token is missing"))

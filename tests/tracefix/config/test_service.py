@@ -93,3 +93,13 @@ def test_the_manual_s_examples_load(loading, monkeypatch, example):
         monkeypatch.setenv(name, "from-the-environment")
     shop = "" if "[repos.shop]" in example else SMALLEST.partition("[sources")[0]
     assert loading(f"{example}\n{shop}").repos
+
+
+def test_an_app_s_key_file_lies_beside_the_configuration_and_is_a_secret(loading, tmp_path):
+    config = loading(
+        '[repos.shop]\nforge = "github"\nurl = "https://git.example/acme/shop"\n'
+        'app = { id = 7, private_key_file = "app.pem" }'
+    )
+    assert config.secrets() == []
+    (tmp_path / "app.pem").write_text("the key")
+    assert config.secrets() == ["the key"]

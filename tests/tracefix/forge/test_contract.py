@@ -30,7 +30,7 @@ class Folder:
         return into
 
 
-@pytest.fixture(params=["local", *HOSTS])
+@pytest.fixture(params=["local", "github_app", *HOSTS])
 def repo(request, origin):
     if request.param == "local":
         return Folder(origin)
