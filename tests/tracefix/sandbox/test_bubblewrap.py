@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.processes import eventually
+from tests.support.processes import command_lines, eventually
 from tests.support.repos import commit, mirrored_tree
-from tests.tracefix.sandbox.contract import Contract, python, run
+from tests.tracefix.sandbox.contract import FORWARDED, Contract, Listener, fetch, python, run
 from tracefix.config.sandbox import SandboxConfig
 from tracefix.errors import InputError, TracefixError, TransientError
 from tracefix.git import File
@@ -172,6 +172,28 @@ def test_a_snapshot_that_is_gone_is_transient_and_audited(box, tree, folder):
     with pytest.raises(TransientError, match="rebuild"):
         box.run(key, Job(tree, "true", audit=rows.append))
     assert [(row.image, row.network, row.exit_code) for row in rows] == [(key, "none", None)]
+
+
+def test_a_lent_credential_is_in_no_command_line_or_snapshot(folder, tree, tmp_path, monkeypatch):
+    class Watching(list):
+        def append(self, request):
+            super().append(" ".join(command_lines(os.getpid())))
+
+    with Listener() as index:
+        index.requests = Watching()
+        (tmp_path / "npmrc").write_text(f"//{index.address}/:_authToken=planted-for-npm")
+        monkeypatch.setenv("NPM_CONFIG_USERCONFIG", str(tmp_path / "npmrc"))
+        monkeypatch.setenv("PIP_INDEX_URL", f"http://me:planted-for-pip@{index.address}/simple")
+        config = SandboxConfig(env={"KEY": "planted-staging"}, forwards={FORWARDED: index.address})
+        setup = f"(env; cat ~/.npmrc) > lock; grep -c 'plante[d]' lock > n; {fetch(index.address)}"
+        test = f"cat n; echo $KEY; {fetch(f'127.0.0.1:{FORWARDED}')}"
+        outcome = run(Bubblewrap(config, folder), tree, test, setup)
+
+    assert outcome.output == "2\nplanted-staging\nreached\n"
+    assert [("bwrap" in seen, "planted" in seen) for seen in index.requests] == [(True, False)] * 2
+    kept = [path for path in folder.rglob("*") if path.is_file()]
+    assert "lock" in [path.name for path in kept]
+    assert not any(b"planted" in path.read_bytes() for path in kept)
 
 
 def test_only_a_job_with_forwards_starts_a_relay(box, tree, folder):
