@@ -9,7 +9,7 @@ RUN apt-get update \
 COPY . /usr/src/tracefix
 RUN python -m venv /opt/tracefix \
     && /opt/tracefix/bin/pip install --no-cache-dir \
-        --constraint /usr/src/tracefix/constraints.txt "/usr/src/tracefix[postgres]" \
+        --constraint /usr/src/tracefix/constraints.txt "/usr/src/tracefix[mongo,postgres,redis]" \
     && ln -s /opt/tracefix/bin/tracefix /usr/local/bin/tracefix
 
 USER tracefix

@@ -28,6 +28,7 @@ from tracefix.blobs.providers import open_blobs
 from tracefix.codebase import Codebase
 from tracefix.config.service import Config
 from tracefix.errors import InputError
+from tracefix.investigation.inquiry import check_drivers
 from tracefix.ledger import Ledger
 from tracefix.llm import Model
 from tracefix.reception import Reception
@@ -75,6 +76,7 @@ def open_clients(config: Config) -> Iterator[Clients]:
         codebases = {name: Codebase(repo, config.sandbox) for name, repo in config.repos.items()}
         for codebase in codebases.values():
             stack.callback(codebase.forge.close)
+            check_drivers(codebase.config.investigate)
             if codebase.config.forge == "local":  # a hosted one may only be down for a while
                 codebase.head(codebase.base())
         model = stack.enter_context(closing(Model(config.model)))

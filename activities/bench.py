@@ -5,6 +5,7 @@ from tracefix.agents.briefing import Briefer
 from tracefix.agents.turns import Step
 from tracefix.agents.workbench import Workbench
 from tracefix.git import Tree
+from tracefix.investigation.inquiry import Inquiry
 from tracefix.models.attempt import Attempt, Links, Site
 
 
@@ -18,9 +19,17 @@ def bench_at(clients: Clients, site: Site, turn: int) -> Workbench:
         commit=site.commit,
         linked=_linked_trees(clients, attempt),
         outside=clients.codebase(attempt.error).outside,
+        inquiry=_inquiry(clients, attempt),
     )
     bench.commits, bench.cautions = list(before.commits), list(before.cautions)
+    bench.seen = set(before.seen)
     return bench
+
+
+def _inquiry(clients: Clients, attempt: Attempt) -> Inquiry:
+    config = clients.codebase(attempt.error).config.investigate
+    issue = clients.dossier(attempt).event.read().issue if config.tracker else None
+    return Inquiry(config, clients.redactor, clients.reception.trackers, issue)
 
 
 def briefer_for(clients: Clients, site: Site, turn: int) -> Briefer:

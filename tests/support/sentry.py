@@ -42,6 +42,7 @@ class SentryStandIn:
         self.url = self.public_url = url
         self.now = datetime.now(UTC).replace(microsecond=0)
         self.issues, self.events, self.notes = {}, {}, {}
+        self.earlier_events = {}
         self.requests = []
         self._injected = []
 
@@ -96,12 +97,20 @@ class SentryStandIn:
                 return 200, self.issues[number]
             case "GET", "events/latest/" if self.events[number]:
                 return 200, self.events[number]
+            case "GET", "events/":
+                return 200, [{"id": event["eventID"]} for event in self._events_of(number)]
+            case "GET", _ if rest.startswith("events/"):
+                found = (e for e in self._events_of(number) if rest == f"events/{e['eventID']}/")
+                return next(((200, event) for event in found), None)
             case "PUT", "" if body["status"] in ("unresolved", "resolved", "ignored"):
                 self.issues[number].update(body)
                 return 200, self.issues[number]
             case "PUT", "":
                 return 400, {"status": ["Not a valid choice."]}
         return self._about_notes(method, self.notes[number], rest, body)
+
+    def _events_of(self, number):
+        return list(filter(None, [self.events[number], *self.earlier_events.get(number, [])]))
 
     def _about_notes(self, method, notes, rest, body):
         if (method, rest) != ("POST", "notes/"):

@@ -53,6 +53,9 @@ class Briefer:
         texts = dict.fromkeys(file.content for file in files if file.mode != SYMLINK)
         instructions = self.redactor.source(b"\n\n".join(texts).decode("utf-8-sig", "replace"))
         system = render(
-            "agent_system", instructions=instructions[:INSTRUCTION_CHARACTERS], graph=self.graph
+            "agent_system",
+            instructions=instructions[:INSTRUCTION_CHARACTERS],
+            graph=self.graph,
+            sees_production=bool(self.bench.inquiry),
         )
         return Briefing(system=system, tools=definitions(self.bench))

@@ -33,5 +33,7 @@ class Step(Value):
     commits: list[Commit] = []
     cautions: list[str] = []
     """Reasons, from this turn and earlier ones, why a person has to approve the fix."""
+    seen: list[str] = []
+    """Digests of the customers' identifiers that the agent has read so far."""
     verdict: Verdict | None = None
     verdict_call_id: str | None = None

@@ -16,6 +16,7 @@ from tracefix.runners.suite import Suite
 
 if TYPE_CHECKING:
     from tracefix.codegraph.outside import OutsideGraph
+    from tracefix.investigation.inquiry import Inquiry
 
 GIVE_UP_FILE = "UNFIXABLE.md"
 
@@ -50,14 +51,16 @@ class Workbench:
         commit: str | None = None,
         linked: Mapping[str, Tree] | None = None,
         outside: "OutsideGraph | None" = None,
+        inquiry: "Inquiry | None" = None,
     ) -> None:
         self.base, self.suite, self.pending = base, suite, list(pending)
-        self.linked, self.outside = linked or {}, outside
+        self.linked, self.outside, self.inquiry = linked or {}, outside, inquiry
         self.history = History(base.repository, commit) if commit and not outside else None
         self.tree = edits.apply(base, pending)
         self.verdict: Verdict | None = None
         self.commits: list[Commit] = []
         self.cautions: list[str] = []
+        self.seen: set[str] = set()
         self._texts: dict[tuple[str, str], str] = {}
 
     @property

@@ -23,7 +23,9 @@ def _key(key: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
-_ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+Endpoint = Annotated[str, AfterValidator(_endpoint)]
+Key = Annotated[SecretStr, AfterValidator(_key)]
+ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 """As the Messages API takes them."""
 
 
@@ -33,10 +35,10 @@ class GraphConfig(Section):
     fix_links: bool = False
     """Whether an error whose cause lies in one of them gets an attempt there."""
 
-    url: Annotated[str, AfterValidator(_endpoint)] | None = None
+    url: Endpoint | None = None
     """An outside MCP server, to be asked instead of the built-in graph."""
-    key: Annotated[SecretStr, AfterValidator(_key)] | None = None
-    tools: list[_ToolName] = ["find_node", "relate", "locate", "source"]
+    key: Key | None = None
+    tools: list[ToolName] = ["find_node", "relate", "locate", "source"]
     """The only ones of its tools that the agent is offered."""
     seconds: PositiveFloat = 60
     """For one answer."""

@@ -10,6 +10,7 @@ from pydantic import Field, PositiveInt, SecretStr, ValidationInfo, field_valida
 from tracefix.config.agent import AgentConfig
 from tracefix.config.gate import GateConfig
 from tracefix.config.graph import GraphConfig
+from tracefix.config.investigate import InvestigateConfig
 from tracefix.config.sandbox import SandboxConfig
 from tracefix.config.section import BaseUrl, Secret, Section
 from tracefix.errors import InputError
@@ -73,6 +74,7 @@ class _Repo(Section):
     """In place of `[agent]`."""
     gate: GateConfig = GateConfig()
     graph: GraphConfig = GraphConfig()
+    investigate: InvestigateConfig = InvestigateConfig()
     sandbox: SandboxConfig = SandboxConfig()
 
 

@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated, Self
+from urllib.parse import unquote
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, SecretStr
 
@@ -11,6 +12,13 @@ class Section(BaseModel):
 
     def overridden_by(self, other: Self) -> Self:
         return self.model_copy(update={key: getattr(other, key) for key in other.model_fields_set})
+
+
+def passwords_in(connection_string: SecretStr) -> list[str]:
+    """They can turn up without the rest of it."""
+    url = connection_string.get_secret_value()
+    found = [*re.findall(r"://[^:/]*:([^@]+)@", url), *re.findall(r"(?i)password=([^&]+)", url)]
+    return list(dict.fromkeys([*found, *map(unquote, found)]))
 
 
 def _base_url(url: str) -> str:

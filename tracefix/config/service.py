@@ -19,13 +19,14 @@ from pydantic import (
 
 from tracefix.config import tomlfile
 from tracefix.config.agent import AgentConfig, BrokerConfig, BuiltinAgentConfig
+from tracefix.config.investigate import DatabaseConfig
 from tracefix.config.limits import ApprovalConfig, BudgetConfig, LimitsConfig
 from tracefix.config.model import ModelConfig
 from tracefix.config.notify import NotifyConfig
 from tracefix.config.repos import AppConfig, LocalRepo, Repo
 from tracefix.config.retention import RetentionConfig
 from tracefix.config.sandbox import SandboxConfig
-from tracefix.config.section import Address, Name, Section
+from tracefix.config.section import Address, Name, Section, passwords_in
 from tracefix.config.sources import LogSource, SourceConfig, TrackerSource
 from tracefix.config.storage import StorageConfig
 from tracefix.config.temporal import TemporalConfig
@@ -210,6 +211,8 @@ def _secrets_in(value: object) -> Iterator[str]:
         case AppConfig():
             with suppress(InputError):  # a process without the file has no key to give away
                 yield value.key_text()
+        case DatabaseConfig():
+            yield from (value.url.get_secret_value(), *passwords_in(value.url))
         case SecretStr():
             yield value.get_secret_value()
         case BaseModel() | dict():

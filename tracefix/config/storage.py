@@ -1,12 +1,10 @@
 """The `[storage]` table."""
 
-import re
 from typing import Annotated, Self
-from urllib.parse import unquote
 
 from pydantic import Field, field_validator, model_validator
 
-from tracefix.config.section import BaseUrl, Secret, Section
+from tracefix.config.section import BaseUrl, Secret, Section, passwords_in
 
 
 class StorageConfig(Section):
@@ -38,7 +36,4 @@ class StorageConfig(Section):
         return self
 
     def passwords(self) -> list[str]:
-        """Those in the ledger's URL, which can turn up without the rest of it."""
-        url = self.ledger.get_secret_value() if self.ledger else ""
-        found = [*re.findall(r"://[^:/]*:([^@]+)@", url), *re.findall(r"password=([^&]+)", url)]
-        return list(dict.fromkeys([*found, *map(unquote, found)]))
+        return passwords_in(self.ledger) if self.ledger else []

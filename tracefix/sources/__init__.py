@@ -4,7 +4,7 @@ A source is whichever of `Receiver`, `Poller` and `Tracker` it can be. Its event
 routed or redacted.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol, runtime_checkable
@@ -59,6 +59,9 @@ class Poller(Protocol):
 class Tracker(Protocol):
     def fetch(self, issue: TrackerIssue) -> ErrorEvent:
         """The issue's latest event; raises TransientError while there is none."""
+
+    def events(self, issue: TrackerIssue, skip: int, seconds: float) -> Iterator[ErrorEvent]:
+        """Its recent events, newest first, each fetched when it is taken and within `seconds`."""
 
     def mute(self, issue: TrackerIssue, reason: str) -> None:
         """Archive the issue, and note why on it. One that is already archived is left so."""

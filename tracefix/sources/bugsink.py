@@ -2,6 +2,8 @@
 
 import html
 import re
+import time
+from collections.abc import Iterator
 from datetime import datetime
 from functools import cache
 from uuid import UUID
@@ -57,6 +59,13 @@ class Bugsink:
         event = read_event(latest["data"])
         update = {"issue": issue, "project": issue.project, "event_id": event.event_id or row}
         return bounded(event.model_copy(update=update))
+
+    def events(self, issue: TrackerIssue, skip: int, seconds: float) -> Iterator[ErrorEvent]:
+        deadline = time.monotonic() + seconds
+        listing = self._api.get_by(deadline, "events/", issue=_uuid(issue.id))
+        for row in listing["results"].items()[skip:]:
+            if event := self._api.get_by(deadline, f"events/{_uuid(row['id'].text())}/"):
+                yield bounded(read_event(event["data"]))
 
     def mute(self, issue: TrackerIssue, reason: str) -> None:
         issue_id, note = _uuid(issue.id), mute_note(reason)

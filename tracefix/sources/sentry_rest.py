@@ -1,8 +1,9 @@
 """Sentry's REST API, which GlitchTip speaks too, with routes of its own."""
 
 import re
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import ClassVar
 from urllib.parse import quote
@@ -20,6 +21,7 @@ from tracefix.sources.tracker_api import TrackerApi, answered_at, mute_note
 # Not httpx's `links`: GlitchTip wraps the whole header in `{'...'}`.
 _NEXT_PAGE = re.compile(r'rel="next";\s*results="true";\s*cursor="([^"]+)"')
 _ISSUE_ID = re.compile(r"[0-9]{1,20}")
+_EVENT_ID = re.compile(r"[0-9a-fA-F-]{32,36}")
 
 
 class SentryRest(ABC):
@@ -47,6 +49,13 @@ class SentryRest(ABC):
             issue = self._described(detail)
         update = {"issue": issue, "project": issue.project}
         return bounded(read_event(latest).model_copy(update=update))
+
+    def events(self, issue: TrackerIssue, skip: int, seconds: float) -> Iterator[ErrorEvent]:
+        path, deadline = f"{self._path(self._checked(issue.id))}events/", time.monotonic() + seconds
+        for row in self._api.get_by(deadline, path).items()[skip:]:
+            known = _EVENT_ID.fullmatch(row["id"].text() or "")
+            if known and (event := self._api.get_by(deadline, f"{path}{known[0]}/")):
+                yield bounded(read_event(event))
 
     def mute(self, issue: TrackerIssue, reason: str) -> None:
         path = self._path(self._checked(issue.id))

@@ -37,6 +37,13 @@ class TrackerApi(Api):
         response = self.call("GET", path, params=query, accept=[404])
         return self.document(response) if response.is_success else Node()
 
+    def get_by(self, deadline: float, path: str, **query: str) -> Node:
+        """As `get`, but given up at a time on the monotonic clock."""
+        if (seconds := deadline - time.monotonic()) <= 0:
+            raise TransientError(f"{self.name} took too long to answer.")
+        response = self.call("GET", path, params=query, accept=[404], timeout=seconds)
+        return self.document(response) if response.is_success else Node()
+
     def document(self, response: httpx.Response) -> Node:
         try:
             return parse_json(decode(response.content))

@@ -13,6 +13,7 @@ from mcp.server import Server
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from tests.support.processes import free_port
+from tracefix import outside_tools
 from tracefix.codegraph import outside
 from tracefix.codegraph.outside import OutsideGraph
 from tracefix.config.graph import GraphConfig
@@ -88,7 +89,7 @@ def test_only_allowed_tools_are_offered_and_called(graph_at, app):
     definitions = graph.definitions()
 
     assert [tool["name"] for tool in definitions] == ["refuse", "repeat", "hang"]
-    assert len(json.dumps(definitions[0])) < outside.DESCRIPTION_CHARACTERS + 100
+    assert len(json.dumps(definitions[0])) < outside_tools.DESCRIPTION_CHARACTERS + 100
     assert graph.call("repeat", {"text": "total"}) == ("total", False)
     assert graph.call("refuse", {}) == ("Name a project.", True)
     text, is_error = graph.call("delete_project", {"text": "deleted"})
@@ -101,7 +102,7 @@ def test_long_answers_are_cut_and_huge_ones_are_not_read(graph_at, json_response
     graph = graph_at(modern(json_response=json_response))
 
     long, _ = graph.call("repeat", {"text": "x", "times": 100_000})
-    huge = graph.call("repeat", {"text": "x", "times": outside.RESPONSE_BYTES})
+    huge = graph.call("repeat", {"text": "x", "times": outside_tools.RESPONSE_BYTES})
 
     assert long.count("x") == outside.ANSWER_CHARACTERS
     assert huge == ("The answer is over 4,000,000 bytes; ask for less.", True)

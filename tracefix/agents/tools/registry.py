@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import get_args
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from tracefix.agents.tools import Tool
+from tracefix.agents.tools import Tool, investigating
 from tracefix.agents.tools.changing import (
     EditFile,
     GitCommit,
@@ -20,6 +20,8 @@ from tracefix.agents.tools.reading import ReadFile, Source
 from tracefix.agents.turns import Step, ToolResult
 from tracefix.agents.workbench import Workbench
 from tracefix.edits import Refusal
+from tracefix.investigation import identifiers
+from tracefix.investigation.questions import DATABASES, TrackerQuery
 from tracefix.llm import Json, ToolCall, complaint, tool_definition
 from tracefix.redact import Redactor
 
@@ -38,12 +40,16 @@ _OTHERS: list[type[Tool]] = [
 LOOKUPS = {kind.name: kind for kind in _LOOKUPS}
 """The tools that an outside graph replaces, and that `tracefix graph` serves."""
 _ALWAYS = {kind.name: kind for kind in _OTHERS}
+_QUERIES: dict[str, type[BaseModel]] = {kind.name: kind for kind in DATABASES.values()}
+_QUERIES[TrackerQuery.name] = TrackerQuery
 
 
 def definitions(bench: Workbench) -> list[Json]:
     theirs = bench.outside.definitions() if bench.outside else []
     ours = [tool_definition(name, kind) for name, kind in _own_tools(bench).items()]
-    return [tool for tool in theirs if tool["name"] not in _ALWAYS] + ours
+    ours += bench.inquiry.definitions() if bench.inquiry else []
+    taken = {*_ALWAYS, *_inquiries(bench)}
+    return [tool for tool in theirs if tool["name"] not in taken] + ours
 
 
 def answer(name: str, arguments: Json, bench: Workbench, redactor: Redactor) -> tuple[str, bool]:
@@ -59,6 +65,7 @@ def run_calls(calls: Sequence[ToolCall], bench: Workbench, redactor: Redactor) -
         if number <= CALLS_A_TURN:
             text, is_error, subject = _run(call.name, call.input, bench)
         results.append(ToolResult(call_id=call.id, text=redactor.source(text), is_error=is_error))
+        subject = identifiers.without(bench.seen, subject) if bench.seen else subject
         label = " ".join(redactor.text(f"{call.name} {subject}").split())[:200]
         trail.append(label + " (refused)" * is_error)
         if bench.verdict and verdict_call_id is None:
@@ -69,6 +76,7 @@ def run_calls(calls: Sequence[ToolCall], bench: Workbench, redactor: Redactor) -
         pending=bench.pending,
         commits=bench.commits,
         cautions=bench.cautions,
+        seen=sorted(bench.seen),
         verdict=bench.full_verdict,
         verdict_call_id=verdict_call_id,
     )
@@ -78,7 +86,7 @@ def summarise(calls: Sequence[ToolCall]) -> str:
     """Such as "relate callers", in tracefix's own words: the Temporal UI renders it as Markdown."""
 
     def named(call: ToolCall) -> str:
-        if not (kind := (LOOKUPS | _ALWAYS).get(call.name)):
+        if not (kind := {**LOOKUPS, **_ALWAYS, **_QUERIES}.get(call.name)):
             return "another tool"
         fields = kind.model_fields
         modes = [call.input.get(name) for name in fields]
@@ -94,18 +102,26 @@ def _own_tools(bench: Workbench) -> dict[str, type[Tool]]:
     return _ALWAYS if bench.outside else LOOKUPS | _ALWAYS
 
 
+def _inquiries(bench: Workbench) -> list[str]:
+    return list(bench.inquiry.tools) if bench.inquiry else []
+
+
 def _run(name: str, arguments: Json, bench: Workbench) -> tuple[str, bool, str]:
     """The text, whether it is a refusal, and what was asked for."""
+    if name in _inquiries(bench):
+        return investigating.ask(name, arguments, bench)
     tools = _own_tools(bench)
     if name not in tools:
         if bench.outside:
             return *bench.outside.call(name, arguments), json.dumps(arguments)
-        return f"There is no such tool. The tools are: {', '.join(tools)}.", True, ""
+        names = ", ".join([*tools, *_inquiries(bench)])
+        return f"There is no such tool. The tools are: {names}.", True, ""
     try:
         tool = tools[name].model_validate(arguments)
     except ValidationError as error:
         return complaint(error), True, ""
     try:
+        investigating.refuse_customer_data(tool, bench)
         return tool.run(bench), False, tool.subject
     except Refusal as refusal:
         return str(refusal), True, tool.subject

@@ -1,0 +1,46 @@
+"""Asking production, and what follows from having seen its data."""
+
+from tracefix.agents.tools import Tool
+from tracefix.agents.tools.changing import EditFile, GitCommit, OpenPr, SubmitVerdict, WriteFile
+from tracefix.agents.workbench import Workbench
+from tracefix.edits import Refusal, clean_path
+from tracefix.investigation.identifiers import digests_in
+from tracefix.llm import Json
+
+
+def ask(name: str, arguments: Json, bench: Workbench) -> tuple[str, bool, str]:
+    assert bench.inquiry
+    answer = bench.inquiry.call(name, arguments)
+    if answer.caution and answer.caution not in bench.cautions:
+        bench.cautions.append(answer.caution)
+    bench.seen |= answer.seen
+    return answer.text, answer.is_refusal, answer.subject
+
+
+def refuse_customer_data(tool: Tool, bench: Workbench) -> None:
+    """Whatever these tools take ends up on the forge."""
+    if not bench.seen:
+        return
+    match tool:
+        case WriteFile():
+            files, prose = [(tool.path, tool.content)], []
+        case EditFile():
+            files, prose = [(tool.path, tool.new_string)], [tool.why]
+        case SubmitVerdict():
+            files = [(edit.path, edit.new_string) for edit in tool.edits]
+            prose = [tool.root_cause, tool.summary, *(edit.why for edit in tool.edits)]
+        case OpenPr():
+            files, prose = [], [tool.root_cause, tool.summary]
+        case GitCommit():
+            files, prose = [], [tool.message]
+        case _:
+            return
+    copied = digests_in(" ".join(prose)) & bench.seen
+    for path, text in files:
+        if found := digests_in(f"{path} {text}") & bench.seen:
+            copied |= found - digests_in(bench.base.text(clean_path(path)) or "")
+    if copied:
+        raise Refusal(
+            "That holds an email address, id or long number that you read from production. "
+            "Invent one of the same shape, and send it all again."
+        )

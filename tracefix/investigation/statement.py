@@ -1,0 +1,108 @@
+"""Splits a PostgreSQL query into tokens, and refuses whatever the server might split otherwise."""
+
+import re
+import string
+from collections.abc import Collection
+from typing import NamedTuple
+
+from tracefix.edits import Refusal
+
+STATEMENT_CHARACTERS = 10_000
+_NAME_BYTES = 63  # the server cuts a longer name short, and so reads another
+
+_LETTER = r"A-Za-z_\x80-\ud7ff\ue000-\U0010ffff"
+_TOKEN = re.compile(
+    rf"""(?P<space>[ \t\r\n\f]+)
+       | (?P<comment>--[^\r\n]*|/\*.*?\*/)
+       | (?P<unread>[eE]'|[uU]&['"]|/\*)
+       | (?P<string>'(?:[^'\0\ud800-\udfff]|'')*+')
+       | (?P<quoted>"(?:[^"\0\ud800-\udfff]|"")++")
+       | (?P<word>[{_LETTER}][{_LETTER}0-9$]*)
+       | (?P<number>(?>[0-9]+\.?[0-9]*(?:[eE][-+]?[0-9]+)?)(?![{_LETTER}]))
+       | (?P<parameter>\$[0-9]++(?![{_LETTER}]))
+       | (?P<sign>[-+*/<>=~!@\#%^&|`?()\[\],;:.])""",
+    re.VERBOSE | re.DOTALL,
+)
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+
+
+class Token(NamedTuple):
+    kind: str
+    text: str
+    before: str = ""
+    """The space in front of it."""
+
+    @property
+    def name(self) -> str:
+        """As the catalog spells it. Empty for what is no name."""
+        if self.kind == "quoted":
+            return self.text[1:-1].replace('""', '"')
+        return self.text.translate(_ASCII_LOWER) if self.kind == "word" else ""
+
+
+class Statement:
+    def __init__(self, sql: str) -> None:
+        self.tokens = tokens = _split(sql)
+        while tokens and tokens[-1].text == ";":
+            tokens.pop()
+        opening = tokens[0].text.lower() if tokens else ""
+        if opening not in ("select", "with", "values", "table", "("):
+            raise Refusal("Only a SELECT is run.")
+        depth = 0
+        for token in tokens:
+            depth += (token.text == "(") - (token.text == ")")
+            if token.text == ";":
+                raise Refusal("Send one statement at a time.")
+            if len(token.name.encode()) > _NAME_BYTES:
+                raise Refusal(f"A name has at most {_NAME_BYTES} bytes.")
+            if depth < 0:
+                break
+        if depth:
+            raise Refusal("The parentheses do not match.")
+
+    def at(self, place: int) -> Token:
+        return self.tokens[place] if 0 <= place < len(self.tokens) else Token("", "")
+
+    @property
+    def names(self) -> list[str]:
+        return sorted({token.name for token in self.tokens} - {""})
+
+    def names_beside(self, offset: int, sign: str) -> list[str]:
+        places = (n for n in range(len(self.tokens)) if self.at(n + offset).text == sign)
+        return sorted({self.at(place).name for place in places} - {""})
+
+    def text(self, leaving_out: Collection[int] = ()) -> str:
+        """Without its comments, so that the server gets only what was checked."""
+        return "".join(
+            " " if place in leaving_out else token.before + token.text
+            for place, token in enumerate(self.tokens)
+        )
+
+    @property
+    def shape(self) -> str:
+        """Without its literals, which may be a customer's."""
+        return "".join(
+            token.before + ("?" if token.kind in ("string", "number") else token.text)
+            for token in self.tokens
+        )
+
+
+def _split(sql: str) -> list[Token]:
+    if len(sql) > STATEMENT_CHARACTERS:
+        raise Refusal(f"A statement has at most {STATEMENT_CHARACTERS:,} characters.")
+    sql = sql.removeprefix("\ufeff")
+    tokens, place, space = [], 0, ""
+    while place < len(sql):
+        found = _TOKEN.match(sql, place)
+        if not found or found.lastgroup == "unread":
+            raise Refusal(
+                f"The statement cannot be read from character {place + 1} on. Close every quote "
+                "and comment, and write strings as '...', not with E, U& or dollar quotes."
+            )
+        if found.lastgroup in ("space", "comment"):
+            space += found["space"] or " "
+        else:
+            tokens.append(Token(found.lastgroup or "", found[0], space))
+            space = ""
+        place = found.end()
+    return tokens
