@@ -18,6 +18,7 @@ _PROVIDER_KEY = re.compile(
         sk-(?:ant|proj|svcacct|admin)-[\w-]{16,}                 # Anthropic, OpenAI
       | sk-[A-Za-z0-9]{20,}
       | pcsk_\w{20,}                                             # Pinecone
+      | ghs_(?:\d{1,20}_|[A-Za-z0-9]{1,40}_(?=eyJ))[\w.-]{20,}   # GitHub: an App's id and a JWT
       | gh[pousr]_[A-Za-z0-9]{20,} | github_pat_\w{22,}
       | glpat-[\w-]{20,}
       | rnd_[A-Za-z0-9]{20,}                                     # Render
@@ -44,6 +45,9 @@ _CREDENTIALS = [
         # A token has a digit or is long, where "bearer authentication" is prose.
         r"(\b(?:Bearer|OAuth)(?: |%20))(?:(?=[a-z._~+/-]{0,19}\d)[\w.~+/=-]{6,}|[\w.~+/=-]{20,})",
         r"(\bAuthorization: ?(?:(?:Bearer|Basic|Token) )?+)(?!\[redacted\])[\w.~+/=-][^\r\n'\"]*",
+        # curl's login, also in a list of arguments. `-u 1000:1000` is a user and a group.
+        r"((?<![\w-])(?:-u|--(?:proxy-)?user)(?:['\"], ?|[ =])?['\"]?[\w.@-]{0,128}+:)"
+        r"(?!\d{1,5}(?![^\s'\"])|//)[^\s'\"]+",
         r"(\bCookie: ?)[\w.-]{1,100}=[^\r\n']*",
     )
 ]
@@ -53,6 +57,10 @@ def mask_keys(text: str) -> str:
     # The lines after a key keep their numbers.
     text = _PRIVATE_KEY.sub(lambda key: MASK + "".join(re.findall(r"\r?\n", key[0])), text)
     return _PROVIDER_KEY.sub(MASK, text)
+
+
+def keys_in(text: str) -> list[str]:
+    return [*_PRIVATE_KEY.findall(text), *_PROVIDER_KEY.findall(text)]
 
 
 def mask_credentials(text: str) -> str:

@@ -31,12 +31,20 @@ _PAIRED = re.compile(
          (?P<value>{_QUOTED})""",
     _FLAGS,
 )
+_ELEMENT = re.compile(
+    rf"""(?P<name><[\w:.-]{{0,40}}?{_NAME}(?:\s[^<>]{{0,200}})?>)
+         (?P<value><!\[CDATA\[.{{0,1000}}?\]\]>|[^<]++)(?=</)""",
+    _FLAGS,
+)
 _BARE = re.compile(
     rf"""(?P<name>{_NAME}=(?![=>]) | [?&](?:key|code|sig|signature|[\w-]{{1,20}}-signature)=
            | --(?:password|token|secret|api-key)\ (?=[\w+/]{{0,40}}?\d)
            | \bX-[\w-]{{0,40}}?(?:api-?key|token|secret):\ ?
            | {_NAME}['"]:\ ?(?=\d)
-           | (?:password|passwd|secret|[_-]token|(?:api|access|secret)[_-]?key)
+           # A parser's tokens are short, or are words, numbers or signs.
+           | (?<!unexpected\ )token(?::\ ?|\ =\ )
+             (?=[\w+/-]{{20}} | (?=[\w+/-]{{6}})(?=[\w+/-]{{0,20}}?\d)[\d+/_-]{{0,20}}[a-z])
+           | (?:password|passwd|passphrase|secret|[_-]token|(?:api|access|secret)[_-]?key)
              (?::\ ?|\ =\ )(?=[\w+/!@\#$%^*-]{{0,40}}?[\d!@\#$%^*]))
          (?P<value>[^\s&;,'"<>()\[\]{{}}\\]++)(?![(\[])""",
     _FLAGS,
@@ -50,8 +58,18 @@ def is_secret(name: str, value: str) -> bool:
 
 
 def mask_quoted(text: str) -> str:
-    """Literals under a telling name, in reprs, JSON and code."""
-    return _PAIRED.sub(_mask, _ASSIGNED.sub(_mask, text))
+    """Literals under a telling name, in reprs, JSON, XML and code."""
+    return _ELEMENT.sub(_mask, _PAIRED.sub(_mask, _ASSIGNED.sub(_mask, text)))
+
+
+def quoted_in(code: str) -> list[tuple[str, str]]:
+    """Each telling name that is given a string, and the string. One in a call is a look-up."""
+    pairs = ((found["name"], found["value"]) for found in _ASSIGNED.finditer(code))
+    return [
+        (name, value.lstrip("bru").strip("\\'\""))
+        for name, value in pairs
+        if not name.endswith("(") and value[0] not in "[{"
+    ]
 
 
 def mask_bare(text: str) -> str:

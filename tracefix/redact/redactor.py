@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from tracefix.models.event import Breadcrumb, Cause, ErrorEvent, Frame
 from tracefix.redact import formats, names
 from tracefix.redact.configured import spellings
+from tracefix.redact.hidden import strip_hidden, strip_invisible
 
 
 class Redactor:
@@ -17,12 +18,20 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """Also removes what its surroundings give away as a secret."""
-        return names.mask_bare(self._quoted(text))
+        # Invisible characters go first, since one in the middle would disguise a secret.
+        return names.mask_bare(self._quoted(strip_invisible(text)))
+
+    def untrusted(self, text: str) -> str:
+        """For what anyone may have written: also removes what a person would not see in it."""
+        return self.text(strip_hidden(text))
+
+    def configured_in(self, text: str) -> list[str]:
+        return self._configured.findall(text)
 
     def headline(self, event: ErrorEvent) -> ErrorEvent:
         """Only the texts that a fingerprint reads, which is far quicker. Not for storing."""
-        causes = [c.model_copy(update={"message": self.text(c.message)}) for c in event.causes]
-        texts = {"message": self.text(event.message), "labels": self._table(event.labels)}
+        causes = [c.model_copy(update={"message": self.untrusted(c.message)}) for c in event.causes]
+        texts = {"message": self.untrusted(event.message), "labels": self._table(event.labels)}
         return event.model_copy(update=texts | {"causes": causes})
 
     def event(self, event: ErrorEvent) -> ErrorEvent:
@@ -46,35 +55,38 @@ class Redactor:
 
     def _cause(self, cause: Cause) -> Cause:
         frames = [self._frame(frame) for frame in cause.frames]
-        return Cause(type=self.text(cause.type), message=self.text(cause.message), frames=frames)
+        return Cause(
+            type=self.untrusted(cause.type), message=self.untrusted(cause.message), frames=frames
+        )
 
     def _frame(self, frame: Frame) -> Frame:
         return frame.model_copy(
             update={
-                "path": self.text(frame.path),
+                "path": self.untrusted(frame.path),
                 "function": self._optional(frame.function),
                 "module": self._optional(frame.module),
                 # In code, an unquoted value is a variable.
-                "code": frame.code and self._quoted(frame.code),
+                "code": frame.code and self._quoted(strip_hidden(frame.code)),
                 "locals": self._table(frame.locals),
             }
         )
 
     def _breadcrumb(self, crumb: Breadcrumb) -> Breadcrumb:
         return Breadcrumb(
-            message=self.text(crumb.message),
+            message=self.untrusted(crumb.message),
             category=self._optional(crumb.category),
             level=self._optional(crumb.level),
         )
 
     def _table(self, table: dict[str, str]) -> dict[str, str]:
-        return {
-            self.text(name): formats.MASK if names.is_secret(name, value) else self.text(value)
-            for name, value in table.items()
-        }
+        return {self.untrusted(name): self._value(name, value) for name, value in table.items()}
+
+    def _value(self, name: str, value: str) -> str:
+        is_secret = names.is_secret(strip_invisible(name), value)
+        return formats.MASK if is_secret else self.untrusted(value)
 
     def _optional(self, text: str | None) -> str | None:
-        return text and self.text(text)
+        return text and self.untrusted(text)
 
     def _quoted(self, text: str) -> str:
         return names.mask_quoted(formats.mask_credentials(self.source(text)))

@@ -14,6 +14,7 @@ BODY = "Zq7" * 12
 PREFIXES = "sk-ant-api03- sk-proj- sk- pcsk_ ghp_ github_pat_ rnd_ xoxb-1- sk_live_ whsec_"
 KEYS = [prefix + BODY for prefix in PREFIXES.split()]
 KEYS += ["AKIA" + "Q7" * 8, f"eyJ{BODY}.eyJ{BODY}.{BODY}"]
+KEYS += [f"ghs_{app}_eyJ{BODY}.eyJ{BODY}-_.{BODY}" for app in ("12345", "Iv23li" + BODY[:14])]
 HEADER = "-----BEGIN RSA " + "PRIVATE KEY-----"
 PEM = f"{HEADER}\n{BODY}\n{BODY}==\n{HEADER.replace('BEGIN', 'END')}"
 
@@ -72,6 +73,13 @@ def test_a_private_key_goes_and_line_numbers_stay():
         "mysql --password hunter2",
         "X-Api-Key: hunter2",
         "password='cut off at hunter2",
+        "token: hunter2",
+        "curl -u ann:hunter2 https://shop.invalid",
+        "curl --user='ann@shop.invalid:hunter2'",
+        "Command '['curl', '-u', 'ann:hunter2']' returned 22",
+        "<password>hunter2</password>",
+        '<wsse:Password Type="text"><![CDATA[<hunter2>]]></wsse:Password>',
+        "pass\u200bword=hunter2",
     ],
 )
 def test_secrets_are_known_by_their_surroundings(text):
@@ -87,6 +95,9 @@ def test_secrets_are_known_by_their_surroundings(text):
         "def login(password: str, token=None): return token == other",
         "SyntaxError: Unexpected token: }",
         "KeyError: 'password'",
+        "Unexpected token: utf8mb4, bad token: 123456, next token: identifier",
+        "docker run -u 1000:1000 shop; date -u +%H:%M; ghs_hazard_classification_table",
+        "usage: login <password> [<token>]",
         "--token is required, as in ['--no-password', '--quiet']",
         "Bearer authentication failed, max_tokens=100, author='ann'",
         "http://localhost:8080/users/ann@example.com",
@@ -101,6 +112,22 @@ def test_ordinary_text_stays(text):
 def test_source_keeps_what_only_looks_secret():
     code = 'login(password="test", url="postgres://u:p@db")\nh = {"Authorization": f"Bearer {t}"}'
     assert REDACTOR.source(code) == code
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("a\u200b\u202e\U000e0041\ufe0f\x1b[8m\x00b\tç\r\n", "ab\tç\r\n"),
+        ("a <!-- one\ntwo --> b", "a [comment removed] b"),
+        ("a <!\u200b-- one --> b", "a [comment removed] b"),
+        ("<!<!-- -->-- one -->", "<![comment removed]-- one -->"),
+        ("bad '<!--' here\n<!-- never closed\nmore", "bad '<!--' here\n[comment removed]"),
+        (KEYS[0].replace("q", "q\u2060"), "[redacted]"),
+    ],
+)
+def test_untrusted_text_loses_what_a_person_would_not_see(text, shown):
+    assert REDACTOR.untrusted(text) == shown
+    assert REDACTOR.source(text) == text
 
 
 def test_short_secrets_do_not_shred_text():

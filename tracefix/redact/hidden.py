@@ -1,0 +1,31 @@
+"""Text that a model reads and a person does not see."""
+
+import re
+
+COMMENT_MARK = "[comment removed]"
+
+_CONTROLS = r"\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f"
+# Unicode's default-ignorable characters: joiners, direction marks, fillers, selectors and tags.
+_IGNORABLE = (
+    r"\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
+    r"\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb\U0001bca0-\U0001bca3\U0001d173-\U0001d17a"
+    r"\U000e0000-\U000e0fff"
+)
+_INVISIBLE = re.compile(rf"\x1b\[[0-9;]{{0,40}}[A-Za-z]|[{_CONTROLS}{_IGNORABLE}]")
+# An open comment is consumed too, so that a text full of them is scanned once.
+_COMMENT = re.compile(r"<!--.*?(?:(?P<closed>-->)|\Z)", re.DOTALL)
+# In Markdown, one that starts a line hides all the rest. Elsewhere it shows as text.
+_OPEN_COMMENT = re.compile(r"^[ \t>*+-]*+<!--.*", re.DOTALL | re.MULTILINE)
+
+
+def strip_invisible(text: str) -> str:
+    return _INVISIBLE.sub("", text)
+
+
+def strip_hidden(text: str) -> str:
+    """A mark stands for each comment, or the text around it could close up into a new one."""
+    text = strip_invisible(text)
+    if "<!--" not in text:
+        return text
+    text = _COMMENT.sub(lambda found: COMMENT_MARK if found["closed"] else found[0], text)
+    return _OPEN_COMMENT.sub(COMMENT_MARK, text)
