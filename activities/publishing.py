@@ -70,8 +70,10 @@ class PublishingActivities(Activities):
         dossier, forge = clients.dossier(attempt), clients.codebase(attempt.error).forge
         plan, event = dossier.plan.read(), dossier.event.read()
         changes = clients.patched(proposal).changes_since(clients.tree(proposal))
-        message = description.commit_message(event, dossier.verdict(proposal.turn))
-        commit = forge.push(plan.branch, proposal.commit, changes, clients.redactor.text(message))
+        # Redacted before it is wrapped, since a line break in the middle would disguise a secret.
+        summary = clients.redactor.text(dossier.verdict(proposal.turn).summary)
+        message = description.commit_message(event, summary)
+        commit = forge.push(plan.branch, proposal.commit, changes, message)
         body = description.approved(dossier.description(proposal).read().text, publication.approval)
         opened = forge.open_draft(plan.branch, plan.base, description.title(event), body)
         pull = Pull(

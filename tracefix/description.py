@@ -27,9 +27,9 @@ def title(event: ErrorEvent) -> str:
     return f"Fix {what} in {places[-1]}" if places else f"Fix {what}"
 
 
-def commit_message(event: ErrorEvent, verdict: Verdict) -> str:
+def commit_message(event: ErrorEvent, summary: str) -> str:
     # Forges act on "fixes #1" and "@name" in a commit message, where no escape exists.
-    summary = re.sub(r"(?i)([@#!]|\bGH-|/issues/|/pulls?/)(?=\w)", r"\1 ", verdict.summary)
+    summary = re.sub(r"(?i)([@#!]|\bGH-|/issues/|/pulls?/)(?=\w)", r"\1 ", summary)
     return f"{title(event)}\n\n{textwrap.fill(summary.replace(chr(0), ''), 72)}\n"
 
 
@@ -38,7 +38,8 @@ def approved(body: str, approval: Order | None) -> str:
 
 
 def _is_name(text: str) -> bool:
-    return re.fullmatch(r"[\w.:$/\\-]{1,80}", text) is not None and "://" not in text
+    is_reference = re.search(r"(?i)://|\bGH-\d|/(issues|pulls?)/\d", text)
+    return re.fullmatch(r"[\w.:$/\\-]{1,80}", text) is not None and not is_reference
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 from tracefix.description import commit_message, title
 from tracefix.models.event import ErrorEvent, Frame
-from tracefix.models.fix import Verdict
 
 
 def crash(kind, *functions):
@@ -14,5 +13,6 @@ def test_a_title_names_the_innermost_function_that_has_a_name():
 
 
 def test_a_title_and_a_commit_message_close_no_issue():
-    verdict = Verdict(can_fix=True, root_cause="", summary="Fixes #12 for @ann")
-    assert commit_message(crash("closes #1"), verdict) == "Fix an error\n\nFixes # 12 for @ ann\n"
+    message = commit_message(crash("closes #1"), "Fixes #12 for @ann")
+    assert message == "Fix an error\n\nFixes # 12 for @ ann\n"
+    assert title(crash("GH-12", "total")) == "Fix an error in total"
