@@ -19,9 +19,16 @@ from tracefix.models import Value
 from tracefix.models.attempt import Attempt, Ending, Outcome
 from tracefix.models.budget import Lease
 from tracefix.models.error import Decision, ErrorKey, Standing, Triage
+from tracefix.models.event import ErrorEvent
 from tracefix.models.usage import Usage
 
 log = logging.getLogger("tracefix")
+
+_FOREIGN = (
+    "Triage chose fix, but none of the error's frames is in the repository, so it may be forged, "
+    "minified or routed to the wrong one. `tracefix inspect` shows the frames, and `tracefix fix` "
+    "tries anyway."
+)
 
 
 class Recollection(Value):
@@ -98,7 +105,10 @@ class ErrorActivities(Activities):
         errors = self.clients.ledger.errors
         name, event = errors.get(error).source, errors.event(error)
         source = self.clients.config.sources.get(name)
-        if event.has_trace or (source and source.fix_without_trace):
+        if event.has_trace:
+            # A referral comes from an attempt, whose own frames were checked.
+            return None if event.referral or self._is_from_here(error, event) else _FOREIGN
+        if source and source.fix_without_trace:
             return None
         return (
             "Triage chose fix, but with no stack trace a fix can be neither found nor proven. "
@@ -126,6 +136,16 @@ class ErrorActivities(Activities):
             if error.status is not RPCStatusCode.NOT_FOUND:
                 raise
         return await asyncio.to_thread(self._close, attempt)
+
+    def _is_from_here(self, error: ErrorKey, event: ErrorEvent) -> bool:
+        own = self.clients.codebase(error)
+        for codebase in [own, *(self.clients.codebases[name] for name in own.config.graph.links)]:
+            files = codebase.tree(codebase.head(codebase.base())).entries
+            mapped = map_frames(event, files)
+            frames = [*mapped.frames, *(frame for one in mapped.causes for frame in one.frames)]
+            if any(frame.repo_path or frame.unmapped == "ambiguous" for frame in frames):
+                return True
+        return False
 
     def _close(self, attempt: Attempt) -> Ending:
         """An ending that the attempt recorded itself stands."""

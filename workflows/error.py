@@ -147,7 +147,12 @@ class ErrorWorkflow:
             await self._become(State.IGNORED, reason)
 
     async def _start_attempt(self, triage: Triage | None) -> None:
-        if obstacle := await run(ErrorActivities.find_obstacle, self._error, **policies.LEDGER):
+        try:
+            obstacle = await run(ErrorActivities.find_obstacle, self._error, **policies.FORGE)
+        except ActivityError as error:
+            await self._become(State.FAILED, policies.explain(error))
+            return
+        if obstacle:
             await self._become(State.HELD, obstacle, triage=triage)
             return
         attempt = Attempt(error=self._error, number=self._standing.attempts + 1)
