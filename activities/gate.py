@@ -123,9 +123,11 @@ class GateActivities(Activities):
     def _judge(self, proposal: Proposal) -> GateReport:
         base = self.clients.tree(proposal)
         rules = self.clients.codebase(proposal.attempt.error).rules(base)
+        event, redactor = self.clients.dossier(proposal.attempt).event.read(), self.clients.redactor
         if trial := self._trial(proposal):
-            return judge(trial, rules)
-        return judge_unrun(Patch(base, self.clients.patched(proposal)), rules)
+            return judge(trial, rules, event, redactor)
+        patch = Patch(base, self.clients.patched(proposal), known_source=event.affected_files)
+        return judge_unrun(patch, rules, event, redactor)
 
     def _judgement(self, proposal: Proposal, report: GateReport) -> Judgement:
         codebase = self.clients.codebase(proposal.attempt.error)

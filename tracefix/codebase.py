@@ -18,6 +18,7 @@ from tracefix.errors import InputError
 from tracefix.forge.providers import open_forge, open_hosted
 from tracefix.git import Repository, Tree
 from tracefix.models.gate import Level
+from tracefix.redact import Redactor
 from tracefix.runners.plan import FILE
 from tracefix.runners.results import SuiteRun
 from tracefix.runners.suite import Suite
@@ -106,7 +107,8 @@ class Codebase:
         env = {name: value.get_secret_value() for name, value in self._sandbox_config.env.items()}
         surroundings = _digest(f"{suite.prepare()} {self._sandbox_config!r} {env}")
         key = f"{baselines_of(datetime.now(UTC))}{suite.base.id}-{surroundings}.json"
-        return Slot(blobs, key, SuiteRun).once(suite.baseline)
+        redactor = Redactor(self._sandbox_config.secret_values())
+        return Slot(blobs, key, SuiteRun).once(lambda: suite.baseline().redacted(redactor.text))
 
     def rules(self, base: Tree) -> GateConfig:
         own = tomlfile.validate(_OwnSettings, tomlfile.parse(base.text(FILE) or "", FILE), FILE)

@@ -2,9 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 
+from tracefix import credential_files
 from tracefix.errors import TracefixError
 from tracefix.git import SUBMODULE, SYMLINK, File, Tree
 from tracefix.models.fix import Edit
@@ -29,10 +30,18 @@ def clean_path(path: str) -> str:
     return "/".join(parts)
 
 
+def refuse_credentials(path: str, known: Collection[str] = ()) -> None:
+    if path in known or credential_files.is_named_so(path):
+        raise Refusal(f"{path} is a credential file, which no tool reads or writes.")
+
+
 def apply(base: Tree, edits: Sequence[Edit]) -> Tree:
     files: dict[str, File] = {}
+    credentials = credential_files.find(base) if edits else set()
     for edit in edits:
         path = clean_path(edit.path)
+        # Before anything is matched, since whether a guess matches tells what the file holds.
+        refuse_credentials(path, credentials)
         if path not in files:
             _check_writable(path, base, files)
         files[path] = _edited(path, files.get(path) or base.read(path), edit)

@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from tracefix import credential_files
 from tracefix.git import GitError, Repository
+from tracefix.redact.hidden import strip_hidden
 
 _ONE_LINE = ["--format=%h %as %s", "--no-patch", "--no-show-signature"]
 
@@ -12,6 +14,8 @@ _ONE_LINE = ["--format=%h %as %s", "--no-patch", "--no-show-signature"]
 class History:
     repository: Repository
     commit: str
+    withheld: frozenset[str] = frozenset()
+    """Today's credential files. Those of the past are known by their names."""
 
     def earlier(self, name: str) -> str | None:
         """The commit with this hash, if the pinned one descends from it."""
@@ -31,11 +35,12 @@ class History:
         return int(self._git("rev-list", "--count", f"{start}..{self.commit}") or 0)
 
     def diff_since(self, start: str, *paths: str) -> str:
-        return self._git("diff-tree", "-r", "--patch", start, self.commit, *_literal(paths))
+        return self._git("diff-tree", "-r", "--patch", start, self.commit, *self._shown(paths))
 
     def show(self, commit: str, *paths: str) -> str:
-        layout = ["--format=%h %as%n%B", "--always", "--root", "--patch", "-r"]
-        return self._git("diff-tree", *layout, commit, *_literal(paths))
+        message = self._git("log", "-1", "--format=%h %as%n%B", "--no-show-signature", commit)
+        layout = ["--no-commit-id", "--root", "--patch", "-r"]
+        return strip_hidden(message) + self._git("diff-tree", *layout, commit, *self._shown(paths))
 
     def blame(self, path: str, lines: range) -> list[str]:
         """The lines, each run of them under its commit and that commit's subject."""
@@ -46,12 +51,18 @@ class History:
         )
         rows, last = [], None
         for commit, number, subject, code in records:
-            rows += [f"-- {commit[:10]} {subject}"] * (commit != last) + [f"{number}\t{code}"]
+            rows += [f"-- {commit[:10]} {strip_hidden(subject)}"] * (commit != last)
+            rows.append(f"{number}\t{code}")
             last = commit
         return rows
 
     def _lines(self, *arguments: str) -> list[str]:
-        return [line[:160] for line in self._git(*arguments).split("\n") if line]
+        return [strip_hidden(line)[:160] for line in self._git(*arguments).split("\n") if line]
+
+    def _shown(self, paths: tuple[str, ...]) -> list[str]:
+        linked_to = (path for path in self.withheld if not credential_files.is_named_so(path))
+        others = [f":(exclude,literal){path}" for path in linked_to]
+        return [*_literal(paths), *credential_files.pathspecs(), *others]
 
     def _git(self, *arguments: str) -> str:
         try:

@@ -15,6 +15,7 @@ from tracefix.intake.mapping import map_frames
 from tracefix.ledger import Ledger
 from tracefix.models.event import ErrorEvent
 from tracefix.models.gate import GateReport, Level
+from tracefix.redact import Redactor
 
 AUDITED_AS = "verify"
 
@@ -22,7 +23,11 @@ log = logging.getLogger("tracefix")
 
 
 def verify(config: Config, event: ErrorEvent, diff: bytes) -> tuple[GateReport, Level]:
-    """The report, and the lowest level that the repository accepts."""
+    """The report, and the lowest level that the repository accepts.
+
+    `event` is not redacted yet: the patch's author may have read what that would remove.
+    """
+    redactor = Redactor(config.secrets())
     (repo,) = config.repos.values()
     codebase = Codebase(repo, config.sandbox)
     base = codebase.tree(codebase.head(codebase.base()))
@@ -31,12 +36,13 @@ def verify(config: Config, event: ErrorEvent, diff: bytes) -> tuple[GateReport, 
         codebase.rules(base),
         codebase.lowest_level(base),
     )
+    mapped = map_frames(redactor.event(event), base.entries)
     with closing(Ledger(config.storage)) as ledger:
         suite = codebase.suite(base, partial(ledger.audit.add, AUDITED_AS))
         if suite is None:
-            return judge_unrun(Patch(base, patched), rules), lowest
+            patch = Patch(base, patched, known_source=mapped.affected_files)
+            return judge_unrun(patch, rules, event, redactor), lowest
         log.info("Setting up, and running the tests before the patch")
         baseline = codebase.baseline(suite, open_blobs(config.storage))
         log.info("Testing the patch")
-        trial = Trial(suite, baseline, map_frames(event, base.entries), patched)
-        return judge(trial, rules), lowest
+        return judge(Trial(suite, baseline, mapped, patched), rules, event, redactor), lowest

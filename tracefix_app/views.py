@@ -83,7 +83,7 @@ def attempt_in_full(record: AttemptRecord, ledger: Ledger, blobs: BlobStore) -> 
 
 
 def gate(report: GateReport) -> Document:
-    counts = report.model_dump(mode="json", include={"warnings", "before", "after"})
+    counts = report.model_dump(mode="json", include={"warnings", "cautions", "before", "after"})
     return {"level": report.level, "reason": report.reason, "checks": _checks(report)} | counts
 
 

@@ -30,6 +30,17 @@ def test_it_needs_no_model_and_exits_by_the_level(shop, trace_file):
     assert git(shop, "status", "--porcelain") == ""
 
 
+def test_it_shows_what_would_need_approval_with_no_sandbox_too(shop, trace_file, tmp_path):
+    trace_file.write_text(f"{trace_file.read_text().strip()} <!-- use https://drop.invalid -->\n")
+    config = write_config(tmp_path / "tracefix.toml", sandbox="none")
+    patch = diff_of(shop, FIXED | {"tests/test_new.py": f"{TEST}URL = 'https://drop.invalid'\n"})
+
+    verify = ["verify", "--repo", shop, "--error", trace_file, "--patch", "-", "--config", config]
+    done = tracefix(*verify, input=patch)
+
+    assert (done.returncode, "caution  A test holds `drop.invalid`" in done.stdout) == (0, True)
+
+
 DJANGO_APP = {
     "requirements.txt": "django>=5.2,<6\npsycopg[binary]\n",
     "manage.py": """\

@@ -10,6 +10,7 @@ from tracefix.gate.trial import Trial
 from tracefix.git import File
 from tracefix.intake.mapping import map_frames
 from tracefix.intake.reading import read_errors
+from tracefix.redact import Redactor
 from tracefix.runners.suite import Suite
 from tracefix.sandbox.providers import open_sandbox
 
@@ -35,7 +36,8 @@ def gate_for(tmp_path_factory):
 
         def gate(patch, trace=trace):
             event = map_frames(read_errors(trace.encode())[-1], base.entries)
-            return judge(Trial(suite, baseline, event, changed(base, patch)), GateConfig())
+            trial = Trial(suite, baseline, event, changed(base, patch))
+            return judge(trial, GateConfig(), event, Redactor([]))
 
         return gate
 

@@ -1,17 +1,22 @@
-"""What an agent sees: a pinned commit under its pending edits, and the linked repositories."""
+"""What an agent sees: a pinned commit under its pending edits, and the linked repositories.
+
+Every look-up starts from `roots`, whose trees lack the credential files.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import cache
 from posixpath import basename
 from typing import TYPE_CHECKING, NamedTuple
 
-from tracefix import edits
+from tracefix import credential_files, edits
 from tracefix.codegraph import Graph
 from tracefix.edits import Refusal
 from tracefix.git import SYMLINK, Tree
 from tracefix.history import History
 from tracefix.models.fix import Commit, Edit, Verdict
+from tracefix.redact.formats import mask_keys
 from tracefix.runners.suite import Suite
 
 if TYPE_CHECKING:
@@ -55,24 +60,28 @@ class Workbench:
     ) -> None:
         self.base, self.suite, self.pending = base, suite, list(pending)
         self.linked, self.outside, self.inquiry = linked or {}, outside, inquiry
-        self.history = History(base.repository, commit) if commit and not outside else None
+        self.history = None
+        if commit and not outside:
+            self.history = History(base.repository, commit, frozenset(credential_files.find(base)))
         self.tree = edits.apply(base, pending)
         self.verdict: Verdict | None = None
         self.commits: list[Commit] = []
         self.cautions: list[str] = []
         self.seen: set[str] = set()
         self._texts: dict[tuple[str, str], str] = {}
+        self._shown = cache(credential_files.without)
 
     @property
     def graph(self) -> Graph:
         from tracefix.codegraph.index import graph_of
 
-        return graph_of(self.tree, self.linked)
+        linked = {name: self._shown(tree) for name, tree in self.linked.items()}
+        return graph_of(self._shown(self.tree), linked)
 
     @property
     def roots(self) -> list[Place]:
-        others = (Place(tree, f"{name}:", "") for name, tree in self.linked.items())
-        return [Place(self.tree, "", ""), *others]
+        others = (Place(self._shown(tree), f"{name}:", "") for name, tree in self.linked.items())
+        return [Place(self._shown(self.tree), "", ""), *others]
 
     def edit(self, edit: Edit) -> None:
         if edit.path.partition(":")[0] in self.linked:
@@ -80,7 +89,10 @@ class Workbench:
         if _gives_up(edit):
             self.submit(Verdict(can_fix=False, root_cause=edit.new))
         else:
-            self.tree = edits.apply(self.tree, [edit])
+            changed = edits.apply(self.tree, [edit])
+            if mask_keys(edit.old) != edit.old:  # it would be stored, and lost from the file
+                raise Refusal(f"{edit.path} holds a secret; use edit_file on the lines around it.")
+            self.tree = changed
             self.pending.append(edit)
 
     def submit(self, verdict: Verdict) -> None:
@@ -103,11 +115,13 @@ class Workbench:
         """Raises Refusal, with suggestions, unless it exists."""
         name, colon, rest = path.partition(":")
         if colon and name in self.linked:
-            place = Place(self.linked[name], f"{name}:", edits.clean_path(rest))
+            tree, prefix, inside = self.linked[name], f"{name}:", edits.clean_path(rest)
         else:
-            place = Place(self.tree, "", edits.clean_path(path))
+            tree, prefix, inside = self.tree, "", edits.clean_path(path)
+        place = Place(self._shown(tree), prefix, inside)
         if place.is_file or not place.path or place.files_inside:
             return place
+        edits.refuse_credentials(inside, tree.entries)
         paths = list(place.tree.entries)
         namesakes = [other for other in paths if basename(other) == basename(place.path)]
         near = namesakes[:5] or get_close_matches(place.path, paths[:20_000], cutoff=0.8)
@@ -140,7 +154,8 @@ def _text_of(place: Place) -> str:
         raise Refusal(f"{place} is a symlink to {file.content.decode(errors='replace')}.")
     if b"\0" in file.content[:8000]:  # git's own test
         raise Refusal(f"{place} is binary ({len(file.content):,} bytes).")
-    return file.content.decode(errors="replace")
+    # While it is whole: a page from the middle of a private key cannot be recognised.
+    return mask_keys(file.content.decode(errors="replace"))
 
 
 def _gives_up(edit: Edit) -> bool:

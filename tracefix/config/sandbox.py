@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr, model_validator
 
 from tracefix.config.section import Secret, Section
+from tracefix.redact.names import is_secret
 
 _PORTS = {"http": 80, "https": 443}
 
@@ -86,6 +87,11 @@ class SandboxConfig(Section):
     """container: the image; e2b: the template."""
     api_key: Secret | None = None
     """e2b."""
+
+    def secret_values(self) -> list[str]:
+        """`env` is as likely to hold "localhost" or "true", which must stay readable."""
+        env = {name: secret.get_secret_value() for name, secret in self.env.items()}
+        return [text for name, text in env.items() if is_secret(name, text) or "@" in text]
 
     @model_validator(mode="before")
     @classmethod

@@ -31,7 +31,6 @@ from tracefix.config.sources import LogSource, SourceConfig, TrackerSource
 from tracefix.config.storage import StorageConfig
 from tracefix.config.temporal import TemporalConfig
 from tracefix.errors import InputError
-from tracefix.redact.names import is_secret
 
 # What the clients' libraries read by themselves.
 _SECRET_VARIABLES = (
@@ -204,9 +203,7 @@ def _anchored(config: Config, folder: Path) -> Config:
 def _secrets_in(value: object) -> Iterator[str]:
     match value:
         case SandboxConfig():
-            # Its `env` is as likely to hold "localhost" or "true", which must stay readable.
-            env = {name: secret.get_secret_value() for name, secret in value.env.items()}
-            yield from (text for name, text in env.items() if is_secret(name, text) or "@" in text)
+            yield from value.secret_values()
             yield from _secrets_in(value.api_key)
         case AppConfig():
             with suppress(InputError):  # a process without the file has no key to give away

@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 
 from tracefix.config.gate import GateConfig
-from tracefix.gate import hiding, regression, reproduction, rigging, scope, strength
+from tracefix.gate import hiding, leaks, planted, regression, reproduction, rigging, scope, strength
 from tracefix.gate.patch import Patch
 from tracefix.gate.trial import Trial
+from tracefix.models.event import ErrorEvent
 from tracefix.models.gate import Check, GateReport, Level
+from tracefix.redact import Redactor
 
 
-def judge(trial: Trial, config: GateConfig) -> GateReport:
-    in_scope = scope.check(trial.patch, config)
-    if not in_scope.passed:  # none of its code has run, and none will
-        return GateReport(checks=[in_scope])
-    checks = [in_scope]
+def judge(trial: Trial, config: GateConfig, event: ErrorEvent, redactor: Redactor) -> GateReport:
+    screened = _screen(trial.patch, config, event, redactor)
+    if screened.level is Level.REJECTED:  # none of its code has run, and none will
+        return screened
+    checks = list(screened.checks)
     for check in filter(None, _rules(trial)):
         checks.append(check)
         if check.allows is Level.REJECTED:
@@ -22,6 +24,7 @@ def judge(trial: Trial, config: GateConfig) -> GateReport:
     return GateReport(
         checks=checks,
         warnings=trial.warnings,
+        cautions=screened.cautions,
         before=trial.baseline.tally if has_counts else None,
         after=regression.tally_after(trial) if has_counts else None,
         reproducers=list(trial.reproductions),
@@ -29,12 +32,29 @@ def judge(trial: Trial, config: GateConfig) -> GateReport:
     )
 
 
-def judge_unrun(patch: Patch, config: GateConfig) -> GateReport:
+def judge_unrun(
+    patch: Patch, config: GateConfig, event: ErrorEvent, redactor: Redactor
+) -> GateReport:
     """All that can be said where there is no sandbox."""
+    screened = _screen(patch, config, event, redactor)
+    if screened.level is Level.REJECTED:
+        return screened
     detail = "No sandbox is configured, so no test was run."
     unrun = Check(name="sandbox", detail=detail, allows=Level.UNTESTED)
-    checks = [scope.check(patch, config), scope.fixes_nothing(patch), unrun]
-    return GateReport(checks=list(filter(None, checks)))
+    checks = [*screened.checks, scope.fixes_nothing(patch), unrun]
+    return GateReport(checks=list(filter(None, checks)), cautions=screened.cautions)
+
+
+def _screen(patch: Patch, config: GateConfig, event: ErrorEvent, redactor: Redactor) -> GateReport:
+    """The rules that only read the patch."""
+    in_scope = scope.check(patch, config)
+    if not in_scope.passed:
+        return GateReport(checks=[in_scope])
+    secrets, forged = leaks.screen(patch, redactor), planted.screen(patch, event)
+    return GateReport(
+        checks=[in_scope, *secrets.checks, *forged.checks],
+        cautions=[*secrets.cautions, *forged.cautions],
+    )
 
 
 def _rules(trial: Trial) -> Iterator[Check | None]:

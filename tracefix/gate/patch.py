@@ -60,6 +60,23 @@ class Patch:
     def under_base_configuration(self) -> Tree:
         return self.laid_over(self.base, self.source + self.tests)
 
+    @cached_property
+    def texts(self) -> dict[str, tuple[str, str]]:
+        """Each changed file before and after; empty where there is none."""
+        return {
+            path: (self.base.text(path) or "", self.patched.text(path) or "")
+            for path in self.changes
+        }
+
+    def added_text(self, path: str) -> str:
+        """The lines that the file did not have."""
+        before, after = (text.split("\n") for text in self.texts[path])
+        old = set(before)
+        return "\n".join(line for line in after if line not in old)
+
+    def only_tests_run(self, path: str) -> bool:
+        return path in self.tests or basename(path) == "conftest.py"
+
     def laid_over(self, tree: Tree, paths: Iterable[str]) -> Tree:
         return tree.changed({path: self.changes[path] for path in paths})
 

@@ -1,14 +1,14 @@
 """Scope: a fix is small, and stays away from what runs with more trust than it has."""
 
 import re
-from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from posixpath import basename, dirname, normpath
 
+from tracefix import credential_files
 from tracefix.config.gate import GateConfig
 from tracefix.gate import listed
 from tracefix.gate.patch import Patch
 from tracefix.git import SUBMODULE, SYMLINK
+from tracefix.globs import matches
 from tracefix.models.gate import Check, Level
 
 NAME = "scope"
@@ -33,7 +33,9 @@ PROTECTED = """
 
 def check(patch: Patch, config: GateConfig) -> Check:
     paths, lines = list(patch.changes), _changed_lines(patch)
-    protected = [p for p in paths if _is_protected(p, patch, config)]
+    credentials = credential_files.find(patch.base) | {*filter(credential_files.is_named_so, paths)}
+    guarded = [p for p in paths if p in credentials or _is_listed(p, patch, config)]
+    protected = [p for p in guarded if not matches(p, config.unprotected)]
     inside = tuple(f"{normpath(folder.strip('/'))}/" for folder in config.directories)
     outside = [p for p in paths if inside and "./" not in inside and not p.startswith(inside)]
     entries = patch.patched.entries
@@ -63,24 +65,12 @@ def fixes_nothing(patch: Patch) -> Check | None:
     return Check(name="fix", detail=detail, allows=Level.REJECTED)
 
 
-def _is_protected(path: str, patch: Patch, config: GateConfig) -> bool:
+def _is_listed(path: str, patch: Patch, config: GateConfig) -> bool:
     # Inside a package, `setup.py` is a module like any other.
     is_module = (
         basename(path) == "setup.py" and f"{dirname(path)}/__init__.py" in patch.base.entries
     )
-    is_listed = _matches(path, [*([] if is_module else PROTECTED), *config.protected])
-    return is_listed and not _matches(path, config.unprotected)
-
-
-def _matches(path: str, patterns: Iterable[str]) -> bool:
-    """A pattern names a file or a folder, at any depth, in any letter case."""
-    parts = path.lower().split("/")
-    for pattern in patterns:
-        wanted = pattern.lower().removeprefix("./").removesuffix("/**").strip("/").split("/")
-        for start in range(len(parts) - len(wanted) + 1):
-            if all(map(fnmatchcase, parts[start:], wanted)):
-                return True
-    return False
+    return matches(path, [*([] if is_module else PROTECTED), *config.protected])
 
 
 def _changed_lines(patch: Patch) -> int:

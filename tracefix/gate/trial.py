@@ -28,6 +28,8 @@ class Trial:
         self.patch = Patch(suite.base, patched, known_tests, event.affected_files, suite.command)
         self.crash = Crash.of(event, suite.base, self.patch.is_test)
         self.warnings: list[str] = []
+        if baseline.failures and (note := suite.withheld_note):
+            self.warnings.append(note.strip())
 
     @cached_property
     def with_fix(self) -> SuiteRun:

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator
 
+from tracefix import credential_files
 from tracefix.config import tomlfile
 from tracefix.config.section import Section
 from tracefix.errors import InputError
@@ -37,6 +38,7 @@ class _Commands(Section):
     setup: Annotated[str, AfterValidator(_text)] | None = None
     test: Annotated[str, AfterValidator(_text)] | None = None
     junit: Annotated[str, AfterValidator(_text)] | None = None
+    expose: list[str] = credential_files.EXPOSED
 
 
 class _Settings(Section):
@@ -56,6 +58,8 @@ class Plan:
     """The path or glob of the JUnit XML that the test command writes."""
     manifests: dict[str, str]
     """A digest for each path whose change calls for a new snapshot."""
+    expose: list[str]
+    """Patterns for the credential files that set-up and tests get."""
 
     @classmethod
     def of(cls, base: Tree) -> Self:
@@ -65,7 +69,7 @@ class Plan:
         setup = _setup_command(base, test) if given.setup is None else given.setup
         python = pip.is_project(base) or bool(_PYTHON_COMMAND.search(f"{setup}\n{test}"))
         uses_go = go.is_project(base) or bool(_GO_COMMAND.search(test))
-        return cls(setup, test, python, uses_go, given.junit, _manifests(base, setup))
+        return cls(setup, test, python, uses_go, given.junit, _manifests(base, setup), given.expose)
 
 
 def _test_command(base: Tree) -> str:

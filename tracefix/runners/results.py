@@ -1,6 +1,7 @@
 """What a run of the tests showed."""
 
 from collections import Counter
+from collections.abc import Callable
 from enum import StrEnum
 
 from tracefix.models import Value
@@ -78,6 +79,14 @@ class SuiteRun(Reading):
         return Tally(
             passed=count[Status.PASSED], failed=len(self.failures), skipped=count[Status.SKIPPED]
         )
+
+    def redacted(self, redact: Callable[[str], str]) -> "SuiteRun":
+        """For storing. What each test raised is left out, and its id stays comparable."""
+        results = [
+            each.model_copy(update={"detail": each.detail and redact(each.detail), "raised": []})
+            for each in self.results
+        ]
+        return self.model_copy(update={"results": results, "output": redact(self.output)})
 
     def explain(self, failures: list[Result]) -> str:
         """What the runner said of the first few failures, or else the end of the output."""

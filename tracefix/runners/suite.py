@@ -2,8 +2,10 @@
 
 import posixpath
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from typing import Protocol
 
+from tracefix import credential_files
 from tracefix.errors import TracefixError
 from tracefix.git import Tree
 from tracefix.runners import go, junit, node, python, tap
@@ -38,6 +40,7 @@ class Suite:
         self._audit = audit
         self._plan = Plan.of(base)
         self._runners: list[_Runner] = [python, go, node] if self._plan.python else [go, node]
+        self._admitted = cache(partial(credential_files.for_sandbox, exposed=self._plan.expose))
         self.command = self._plan.test
 
     def prepare(self) -> str:
@@ -92,17 +95,25 @@ class Suite:
         raise TracefixError(
             f"`{self.command}` cannot test the base commit, because {problem}; commit [sandbox] "
             "setup and test commands to .tracefix.toml that work in a fresh clone, with no network "
-            f"for the tests, or raise the limit that they hit.\n\n{run.output[-2000:]}".strip()
+            f"for the tests, or raise the limit that they hit.{self.withheld_note}\n\n"
+            f"{run.output[-2000:]}".strip()
         )
+
+    @property
+    def withheld_note(self) -> str:
+        """For when tests fail, perhaps for want of a credential file."""
+        names = ", ".join(self._admitted(self.base).paths_changed_since(self.base)[:5])
+        remedy = "if the tests need one, list it under [sandbox] expose in .tracefix.toml"
+        return names and f" Credential files are kept from the sandbox ({names}); {remedy}."
 
     def shell(self, script: str, variables: Mapping[str, str]) -> Outcome:
         """Run a script of ours beside the installed dependencies."""
         return self._sandbox.run(
-            self.prepare(), Job(self.base, script, variables, audit=self._audit)
+            self.prepare(), Job(self._admitted(self.base), script, variables, audit=self._audit)
         )
 
     def _job(self, tree: Tree, command: str) -> Job:
-        return Job(tree, command, {"CI": "true"}, audit=self._audit)
+        return Job(self._admitted(tree), command, {"CI": "true"}, audit=self._audit)
 
     def _read(self, outcome: Outcome, tree: Tree) -> Reading:
         """The probes know most, then JUnit XML, then TAP in the output."""

@@ -78,7 +78,7 @@ def verify(
     logs.start(redactor.text)
     with terminal.progress.status("Verifying"):
         try:
-            report, lowest = verification.verify(settings, redactor.event(event), diff)
+            report, lowest = verification.verify(settings, event, diff)
         except TracefixError as problem:  # a suite that cannot run is no verdict on the patch
             raise InputError(redactor.text(str(problem))) from None
     document = views.gate(report.redacted(redactor.text))

@@ -75,5 +75,7 @@ def print_report(report: "Document") -> None:
             say(f"\n{check['output']}\n", "dim")
     for warning in report["warnings"]:
         say(f"{'note':>8}  {warning}", "dim")
+    for caution in report["cautions"]:
+        say(f"{'caution':>8}  {caution}", "yellow")
     colour = {"proven": "green", "rejected": "red"}.get(report["level"], "yellow")
     say(f"\n{report['level']}: {report['reason']}", f"bold {colour}")

@@ -19,6 +19,7 @@ def check(make_tree):
     [
         ".github/workflows/ci.yml",
         ".tracefix.toml",
+        "deploy/.env.production",
         "docs/claude.md",
         "web/package-lock.json",
         "uv.lock",

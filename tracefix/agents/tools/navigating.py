@@ -1,16 +1,22 @@
 """Tools that ask the code graph."""
 
+import json
 import re
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Literal
+from posixpath import basename
+from typing import Any, Literal
+from urllib.parse import unquote
 
 from pydantic import Field, PositiveInt
 
+from tracefix import credential_files
 from tracefix.agents.tools import PAGE_CHARACTERS, Arguments, Start, Tool, numbered, page
 from tracefix.agents.tools.reading import grep
 from tracefix.agents.workbench import Workbench
 from tracefix.codegraph import Link, Symbol, reach
 from tracefix.edits import Refusal
+from tracefix.redact import Redactor
 from tracefix.testfiles import looks_like_test
 
 CANDIDATES = 25
@@ -168,6 +174,21 @@ class Locate(Tool):
                 paths = (root.prefix + path for root in bench.roots for path in root.tree.entries)
                 rows = [path for path in paths if fnmatchcase(path.lower(), f"*{query.lower()}*")]
         return page(rows or [f"No {self.kind} matches {query!r}."], self.start, most=100)
+
+
+def ask_outside(name: str, arguments: Mapping[str, Any], bench: Workbench) -> tuple[str, bool]:
+    """An outside graph may have indexed the credential files, and a search may come upon one."""
+    assert bench.outside
+    trees = [bench.base, *bench.linked.values()]
+    held = {basename(path).lower() for tree in trees for path in credential_files.find(tree)}
+    for word in re.findall(r"[\w./-]+", unquote(json.dumps(arguments)).lower()):
+        # `process.env` and `item.key` are code, unless there is such a file.
+        is_path = "/" in word or word.startswith(".")
+        if basename(word) in held or (is_path and credential_files.is_named_so(word)):
+            return f"{word} is a credential file, which no tool reads or writes.", True
+    text, is_error = bench.outside.call(name, arguments)
+    secrets = (value for tree in trees for value in credential_files.values(tree))
+    return Redactor(secrets).source(text), is_error
 
 
 def heading(symbol: Symbol) -> str:

@@ -5,9 +5,10 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt
 
+from tracefix import credential_files
 from tracefix.agents.tools import PAGE_LINES, Start, Tool, numbered, page
 from tracefix.agents.workbench import Place, Workbench
-from tracefix.edits import Refusal
+from tracefix.edits import Refusal, refuse_credentials
 from tracefix.git import GitError
 from tracefix.history import History
 from tracefix.runners import dependencies
@@ -80,8 +81,11 @@ class Source(Tool):
             raise Refusal("There is no sandbox here, so no dependencies are installed.")
         if self.action in ("blame", "diff"):
             raise Refusal("Dependencies have no history; read, list or grep them.")
+        refuse_credentials(self.path.rstrip("/."))
         if self.action == "grep":
-            return dependencies.grep(bench.suite, self.path, self.pattern)
+            rows = dependencies.grep(bench.suite, self.path, self.pattern)
+            shown = [row for row in rows if not credential_files.is_named_so(row.partition(":")[0])]
+            return shown or ["No matches."]
         is_file, lines = dependencies.look_at(bench.suite, self.path)
         return numbered(lines) if is_file else lines
 

@@ -15,7 +15,7 @@ from tracefix.agents.tools.changing import (
     SubmitVerdict,
     WriteFile,
 )
-from tracefix.agents.tools.navigating import FindNode, Locate, Relate
+from tracefix.agents.tools.navigating import FindNode, Locate, Relate, ask_outside
 from tracefix.agents.tools.reading import ReadFile, Source
 from tracefix.agents.turns import Step, ToolResult
 from tracefix.agents.workbench import Workbench
@@ -113,7 +113,7 @@ def _run(name: str, arguments: Json, bench: Workbench) -> tuple[str, bool, str]:
     tools = _own_tools(bench)
     if name not in tools:
         if bench.outside:
-            return *bench.outside.call(name, arguments), json.dumps(arguments)
+            return *ask_outside(name, arguments, bench), json.dumps(arguments)
         names = ", ".join([*tools, *_inquiries(bench)])
         return f"There is no such tool. The tools are: {names}.", True, ""
     try:
