@@ -8,12 +8,16 @@ from urllib.parse import quote, quote_plus
 
 _DISTINCTIVE = 8
 _SHORTEST = 4
+# Everyone knows these. Removing one would shred code, and the name in `password=VALUE`.
+_DEFAULTS = {"password", "postgres", "postgresql", "rabbitmq"}
 
 
 def spellings(secrets: Iterable[str]) -> re.Pattern[str]:
     anywhere: set[str] = set()
     as_words: set[str] = set()
     for secret in map(str.strip, secrets):
+        if secret.lower() in _DEFAULTS:
+            continue
         if len(secret) >= _DISTINCTIVE:
             anywhere.update(_encodings(secret))
         elif len(secret) >= _SHORTEST and not secret.isalpha():

@@ -46,7 +46,9 @@ _BARE = re.compile(
              (?=[\w+/-]{{20}} | (?=[\w+/-]{{6}})(?=[\w+/-]{{0,20}}?\d)[\d+/_-]{{0,20}}[a-z])
            | (?:password|passwd|passphrase|secret|[_-]token|(?:api|access|secret)[_-]?key)
              (?::\ ?|\ =\ )(?=[\w+/!@\#$%^*-]{{0,40}}?[\d!@\#$%^*]))
-         (?P<value>[^\s&;,'"<>()\[\]{{}}\\]++)(?![(\[])""",
+         (?P<value>[^\s&;,'"<>()\[\]{{}}\\]++)
+         # A call or a look-up is matched too, or a chain of names before one would be rescanned.
+         (?=(?P<code>[(\[])|)""",
     _FLAGS,
 )
 # That a secret was missing is often the bug.
@@ -74,7 +76,7 @@ def quoted_in(code: str) -> list[tuple[str, str]]:
 
 def mask_bare(text: str) -> str:
     """Unquoted values under a telling name, in queries, environments and logs."""
-    return _BARE.sub(_mask, text)
+    return _BARE.sub(lambda found: found[0] if found["code"] else _mask(found), text)
 
 
 def _mask(found: re.Match[str]) -> str:

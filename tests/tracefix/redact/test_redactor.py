@@ -15,6 +15,7 @@ PREFIXES = "sk-ant-api03- sk-proj- sk- pcsk_ ghp_ github_pat_ rnd_ xoxb-1- sk_li
 KEYS = [prefix + BODY for prefix in PREFIXES.split()]
 KEYS += ["AKIA" + "Q7" * 8, f"eyJ{BODY}.eyJ{BODY}.{BODY}"]
 KEYS += [f"ghs_{app}_eyJ{BODY}.eyJ{BODY}-_.{BODY}" for app in ("12345", "Iv23li" + BODY[:14])]
+KEYS += [f"tfx_{'5e' * 24}_my.shop_2-0a1b2c3d4e5f-12"]
 HEADER = "-----BEGIN RSA " + "PRIVATE KEY-----"
 PEM = f"{HEADER}\n{BODY}\n{BODY}==\n{HEADER.replace('BEGIN', 'END')}"
 
@@ -95,6 +96,7 @@ def test_secrets_are_known_by_their_surroundings(text):
         "def login(password: str, token=None): return token == other",
         "SyntaxError: Unexpected token: }",
         "KeyError: 'password'",
+        "login(token=fetch(), password=form['p'])",
         "Unexpected token: utf8mb4, bad token: 123456, next token: identifier",
         "docker run -u 1000:1000 shop; date -u +%H:%M; ghs_hazard_classification_table",
         "usage: login <password> [<token>]",
@@ -133,6 +135,20 @@ def test_untrusted_text_loses_what_a_person_would_not_see(text, shown):
 def test_short_secrets_do_not_shred_text():
     redactor = Redactor(["", "a", "test", "ab12"])
     assert redactor.text("a test of slab123 and ab12") == "a test of slab123 and [redacted]"
+
+
+def test_a_default_password_is_no_secret():
+    redactor, code = Redactor(["postgres", "password"]), "connect('postgresql', password=typed)"
+    assert redactor.source(code) == code
+    assert redactor.text("password=hunter2") == "password=[redacted]"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("piece", ["token=", "pwd=[[", "://a:", "eyJaaaaaaaaa-", HEADER + BODY])
+def test_a_megabyte_of_near_misses_is_got_through(piece):
+    """Work that grew with the square of the length would pass the suite's time limit."""
+    text = f"{piece * (2**20 // len(piece))}(\n{CONFIGURED}"
+    assert REDACTOR.untrusted(text).endswith("\n[redacted]")
 
 
 def test_every_part_of_an_event_is_redacted():
