@@ -18,6 +18,7 @@ from tracefix.investigation.windows import Database, Issue, Server, Window
 from tracefix.llm import Json, complaint
 from tracefix.models.event import TrackerIssue
 from tracefix.redact import Redactor
+from tracefix.redact.hidden import spell_out, strip_invisible
 from tracefix.sources import Tracker
 
 log = logging.getLogger(__name__)
@@ -83,7 +84,7 @@ class Inquiry:
         except Failed as failure:
             text, is_refusal = self._page(str(failure).splitlines(), window.config), True
         except Refusal as refusal:
-            return Answer(_printable(str(refusal)[:1000]), True)
+            return Answer(spell_out(str(refusal)[:1000]), True)
         caution = f"The agent read {window.title}, so check that no customer's data is in this fix."
         return Answer(
             text,
@@ -104,7 +105,7 @@ class Inquiry:
                     yield f"(There are more than these {config.rows}; ask for less.)"
                     return
                 # Redacted before it is cut, since half a secret is not recognised.
-                line = _printable(self._redactor.text(_line(row)))
+                line = self._shown(_line(row))
                 if len(line) > room:
                     yield f"{line[:room]}\n(Cut at {config.characters:,} characters; ask for less.)"
                     return
@@ -115,15 +116,13 @@ class Inquiry:
                 raise
             yield f"(There may be more. {self._redactor.text(str(failure))[:300]})"
 
+    def _shown(self, line: str) -> str:
+        """A hidden character may be the bug, so it is spelt out, unless it may split a secret."""
+        redacted = self._redactor.text(line)
+        return spell_out(line if redacted == strip_invisible(line) else redacted)
+
 
 def _line(row: Any) -> str:
     if row is None:
         return f"(A row of over {VALUE_BYTES:,} bytes; ask for fewer fields.)"
     return row if isinstance(row, str) else json.dumps(row, ensure_ascii=False)
-
-
-def _printable(text: str) -> str:
-    """A hidden character is spelt out, not dropped: it may be an attack, or it may be the bug."""
-    if text.isprintable():
-        return text
-    return "".join(sign if sign.isprintable() else json.dumps(sign)[1:-1] for sign in text)

@@ -1,5 +1,6 @@
 """Text that a model reads and a person does not see."""
 
+import json
 import re
 
 COMMENT_MARK = "[comment removed]"
@@ -20,6 +21,16 @@ _OPEN_COMMENT = re.compile(r"^[ \t>*+-]*+<!--.*", re.DOTALL | re.MULTILINE)
 
 def strip_invisible(text: str) -> str:
     return _INVISIBLE.sub("", text)
+
+
+def spell_out(text: str) -> str:
+    """On one line, with an escape for each character that does not show."""
+    if text.isprintable() and not _INVISIBLE.search(text):
+        return text
+    return "".join(
+        sign if sign.isprintable() and not _INVISIBLE.match(sign) else json.dumps(sign)[1:-1]
+        for sign in text
+    )
 
 
 def strip_hidden(text: str) -> str:

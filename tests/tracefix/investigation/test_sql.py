@@ -120,6 +120,8 @@ def test_ordinary_queries_work(agent):
     assert ask('SELECT id FROM users WHERE "E_Mail" IS NULL') == '{"id": 2}'
     assert ask("SELECT 0.10000000000000000001 AS n") == '{"n": "0.10000000000000000001"}'
     assert ask("SELECT 'a' || chr(8203) AS s") == '{"s": "a\\u200b"}'
+    assert ask("SELECT 'a' || chr(65039) AS s") == '{"s": "a\\ufe0f"}'
+    assert ask("SELECT 'pass' || chr(8203) || 'word=a1' AS s") == '{"s": "password=[redacted]"}'
     assert "total" in ask("SELECT * FROM information_schema.columns WHERE table_name = 'orders'")
     assert 'column "totl" does not exist' in ask("SELECT totl FROM orders")
 
