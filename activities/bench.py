@@ -20,6 +20,7 @@ def bench_at(clients: Clients, site: Site, turn: int) -> Workbench:
         linked=_linked_trees(clients, attempt),
         outside=clients.codebase(attempt.error).outside,
         inquiry=_inquiry(clients, attempt),
+        redactor=clients.redactor,
     )
     bench.commits, bench.cautions = list(before.commits), list(before.cautions)
     bench.seen = set(before.seen)

@@ -6,6 +6,7 @@ from tracefix import credential_files
 from tracefix.agents.workbench import Workbench
 from tracefix.evidence.gathering import gather
 from tracefix.models.event import ErrorEvent, Frame
+from tracefix.redact import Redactor
 
 CANARY = "canary7value"
 CERTIFICATE = "-----BEGIN CERTIFICATE-----\nAAAA\n"
@@ -76,6 +77,12 @@ def test_a_key_in_ordinary_code_is_not_paged_through_or_overwritten(bench):
     assert BODY not in use("read_file", path="app/signing.py", start=3)
     assert "holds a secret" in use("write_file", path="app/signing.py", content="KEY = 1")
     assert "Edited" in use("edit_file", path="app/signing.py", oldString="KEY =", newString="K =")
+
+
+def test_a_file_with_a_configured_secret_is_not_overwritten(repo):
+    bench = Workbench(repo[0], redactor=Redactor(["def load()"]))
+    answer = tools_of(bench)("write_file", path="app/credentials/store.py", content="")
+    assert ("holds a secret" in answer, bench.pending) == (True, [])
 
 
 def test_an_outside_graph_is_not_asked_for_one_and_does_not_quote_one(repo):

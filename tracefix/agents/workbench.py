@@ -16,6 +16,7 @@ from tracefix.edits import Refusal
 from tracefix.git import SYMLINK, Tree
 from tracefix.history import History
 from tracefix.models.fix import Commit, Edit, Verdict
+from tracefix.redact import Redactor
 from tracefix.redact.formats import mask_keys
 from tracefix.runners.suite import Suite
 
@@ -57,7 +58,9 @@ class Workbench:
         linked: Mapping[str, Tree] | None = None,
         outside: "OutsideGraph | None" = None,
         inquiry: "Inquiry | None" = None,
+        redactor: Redactor | None = None,
     ) -> None:
+        self._redact = (redactor or Redactor([])).source
         self.base, self.suite, self.pending = base, suite, list(pending)
         self.linked, self.outside, self.inquiry = linked or {}, outside, inquiry
         self.history = None
@@ -90,7 +93,7 @@ class Workbench:
             self.submit(Verdict(can_fix=False, root_cause=edit.new))
         else:
             changed = edits.apply(self.tree, [edit])
-            if mask_keys(edit.old) != edit.old:  # it would be stored, and lost from the file
+            if self._redact(edit.old) != edit.old:  # it would be stored, and lost from the file
                 raise Refusal(f"{edit.path} holds a secret; use edit_file on the lines around it.")
             self.tree = changed
             self.pending.append(edit)
