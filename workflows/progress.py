@@ -72,7 +72,8 @@ class Progress:
         self.stage, status = stage, self.status()
         used = [f"{self.turns} of {self.turns + status.turns_left} turns"]
         if self._allowed.tokens:
-            used.append(f"${self.usage.dollars:,.2f} of ${self._allowed.dollars:,.2f}")
+            # The UI would read the text between two dollar signs as a formula.
+            used.append(f"{self.usage.dollars:,.2f} of {self._allowed.dollars:,.2f} dollars")
             used.append(f"{self.usage.tokens:,} of {self._allowed.tokens:,} tokens")
         until = f" Time is up at {status.until:%H:%M} UTC." if status.until else ""
         workflow.set_current_details(f"**{stage}**: {doing}\n\nUsed: {', '.join(used)}.{until}")
