@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import runpy
 import threading
 from pathlib import Path
@@ -34,6 +35,10 @@ def by_results(*lines):
         return lines[min(turn, len(lines) - 1)]
 
     return [answer]
+
+
+def by_relative_path(agent):
+    return agent | {"command": os.path.relpath(agent["command"])}
 
 
 async def test_claude_code_fixes_a_bug_with_our_tools_and_no_other(
@@ -73,7 +78,9 @@ async def test_claude_code_s_success_is_not_believed(
     deploy, model, claude_code, line, outcome, reason
 ):
     model.turns = by_results(line)
-    async with deploy(agent=claude_code, sandbox=NO_SANDBOX, limits={"turns": 2}) as deployment:
+    async with deploy(
+        agent=by_relative_path(claude_code), sandbox=NO_SANDBOX, limits={"turns": 2}
+    ) as deployment:
         attempt = await deployment.attempt()
 
     assert attempt["outcome"] == outcome

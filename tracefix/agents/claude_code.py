@@ -4,6 +4,7 @@ import hmac
 import json
 import os
 import select
+import shutil
 import signal
 import subprocess
 from collections.abc import Callable, Iterator
@@ -73,8 +74,10 @@ class ClaudeCode:
         return line if line.get("type") == "result" else None
 
     def _command(self, home: Path, turn: Turn) -> list[str]:
+        # It starts in another folder, where `node_modules/.bin/claude` would not be found.
+        program = Path(shutil.which(self.config.command) or self.config.command).absolute()
         return [
-            *(self.config.command, "--print", "--output-format=stream-json", "--verbose"),
+            *(str(program), "--print", "--output-format=stream-json", "--verbose"),
             # An allow-list. Denying the known tools would leave whichever are new.
             *("--tools=", "--allowedTools=mcp__tracefix", "--permission-mode=dontAsk"),
             *(f"--mcp-config={home / 'mcp.json'}", "--strict-mcp-config"),
