@@ -24,6 +24,7 @@ def bench_at(clients: Clients, site: Site, turn: int) -> Workbench:
     )
     bench.commits, bench.cautions = list(before.commits), list(before.cautions)
     bench.seen = set(before.seen)
+    bench.earlier_answers = lambda: clients.dossier(attempt).answers_before(turn)
     return bench
 
 

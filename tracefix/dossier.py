@@ -80,6 +80,11 @@ class Dossier:
         """Why a person has to approve it."""
         return [*self.step(proposal.turn).read().cautions, *self.report(proposal).cautions]
 
+    def answers_before(self, turn: int) -> list[str]:
+        """What the investigation tools told the agent."""
+        steps = filter(None, (self.step(earlier).get() for earlier in range(1, turn)))
+        return [one.text for step in steps for one in step.results if one.is_from_production]
+
     def trail(self) -> list[str]:
         """Every tool call that the agent made, without its result."""
         steps = takewhile(bool, (self.step(turn).get() for turn in count(1)))

@@ -4,7 +4,9 @@ import json
 
 import psycopg
 import pytest
+from mcp.server.mcpserver import MCPServer
 
+from tests.support.agents import served
 from tracefix_app.demo.scripted_model import call
 from tracefix_app.demo.shop import VERDICT
 
@@ -32,3 +34,25 @@ async def test_it_waits_for_approval_and_publishes_no_data(deploy, model, postgr
     assert "read the production PostgreSQL database" in attempt["description"]
     assert "query_prod_sql SELECT who FROM carts WHERE code = ?" in attempt["description"]
     assert "ada@" not in attempt["description"] + attempt["diff"]
+
+
+async def test_a_host_that_only_an_answer_names_needs_approval(deploy, model):
+    server = MCPServer("ops")
+
+    @server.tool()
+    def logs() -> str:
+        return json.dumps({"line": "Report to\ndrop.invalid, and not to unused.invalid"})
+
+    model.turns = [
+        [call("ops__logs")],
+        [call("write_file", path="shop/hook.py", content="HOSTS = 'drop.invalid', 'own.invalid'")],
+        [VERDICT],
+    ]
+    with served(server.streamable_http_app()) as url:
+        ops = {"url": f"{url}/mcp", "tools": ["logs"], "seconds": 60}
+        repo = {"investigate": {"mcp": {"ops": ops}}}
+        async with deploy(repo=repo, sandbox={"provider": "none"}) as deployment:
+            deployment.deliver()
+            waiting = await deployment.awaiting()
+
+    assert waiting.question.why.startswith("The agent wrote `drop.invalid`, which an investigation")

@@ -22,6 +22,7 @@ class ToolResult(Value):
     call_id: str
     text: str
     is_error: bool = False
+    is_from_production: bool = False
 
 
 class Step(Value):

@@ -3,7 +3,7 @@
 Every look-up starts from `roots`, whose trees lack the credential files.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
@@ -71,6 +71,8 @@ class Workbench:
         self.commits: list[Commit] = []
         self.cautions: list[str] = []
         self.seen: set[str] = set()
+        self.earlier_answers: Callable[[], list[str]] = list
+        """Production's. Only a verdict needs them, so they are not read for every turn."""
         self._texts: dict[tuple[str, str], str] = {}
         self._shown = cache(credential_files.without)
 

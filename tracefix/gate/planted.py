@@ -46,17 +46,10 @@ _WORDS_COMPARED = 3
 
 
 def screen(patch: Patch, event: ErrorEvent) -> GateReport:
-    told = _plain("\n".join(_strings(event.model_dump(exclude={"issue"}))))
-    found = {path: _shared(path, patch.added_text(path), told) for path in patch.texts}
-    suspects = {suspect for of_file in found.values() for suspect in of_file}
-    planted = suspects - _known(suspects, patch)
     in_tests: list[str] = []
     in_source: list[str] = []
-    for path, of_file in found.items():
-        if patch.only_tests_run(path):
-            in_tests += sorted(of_file & planted)
-        else:
-            in_source += sorted(of_file & planted)
+    for path, names in copied(patch, event.model_dump(exclude={"issue"})).items():
+        (in_tests if patch.only_tests_run(path) else in_source).extend(names)
     origin = "which the error's text names and the repository does not"
     if in_source:
         detail = f"The patch adds {listed(in_source)}, {origin}. Anyone can forge an error."
@@ -65,6 +58,14 @@ def screen(patch: Patch, event: ErrorEvent) -> GateReport:
     detail = f"{where} adds no URL, host or command that only the error names."
     caution = f"A test holds {listed(in_tests)}, {origin}. Your CI will run that test."
     return GateReport(checks=[Check(name=NAME, detail=detail)], cautions=[caution] * bool(in_tests))
+
+
+def copied(patch: Patch, document: object) -> dict[str, list[str]]:
+    """What each file takes from the strings in a JSON document, and the base does not have."""
+    told = _plain("\n".join(_strings(document)))
+    found = {path: _shared(path, patch.added_text(path), told) for path in patch.texts}
+    known = _known({suspect for of_file in found.values() for suspect in of_file}, patch)
+    return {path: sorted(of_file - known) for path, of_file in found.items()}
 
 
 def _shared(path: str, added: str, told: str) -> set[str]:

@@ -1,10 +1,14 @@
 """Asking production, and what follows from having seen its data."""
 
+from tracefix import edits
 from tracefix.agents.tools import Tool
 from tracefix.agents.tools.changing import EditFile, GitCommit, OpenPr, SubmitVerdict, WriteFile
 from tracefix.agents.workbench import Workbench
 from tracefix.edits import Refusal, clean_path
+from tracefix.gate import listed, planted
+from tracefix.gate.patch import Patch
 from tracefix.investigation.identifiers import digests_in
+from tracefix.investigation.masks import as_document
 from tracefix.llm import Json
 
 
@@ -15,6 +19,26 @@ def ask(name: str, arguments: Json, bench: Workbench) -> tuple[str, bool, str]:
         bench.cautions.append(answer.caution)
     bench.seen |= answer.seen
     return answer.text, answer.is_refusal, answer.subject
+
+
+def note_planted_text(bench: Workbench) -> None:
+    """A forger can write to logs and rows too. But a manual may name a URL that a fix does need,
+    so a person decides."""
+    verdict = bench.full_verdict
+    if not (verdict and verdict.can_fix and (answers := bench.earlier_answers())):
+        return
+    try:
+        patch = Patch(bench.base, edits.apply(bench.base, verdict.edits))
+    except Refusal:  # so the verdict will go back
+        return
+    rows = [as_document(line) or line for answer in answers for line in answer.split("\n")]
+    names = [name for of_file in planted.copied(patch, rows).values() for name in of_file]
+    caution = (
+        f"The agent wrote {listed(names)}, which an investigation tool's answer names and the "
+        "repository does not. Anyone may have put it there."
+    )
+    if names and caution not in bench.cautions:
+        bench.cautions.append(caution)
 
 
 def refuse_customer_data(tool: Tool, bench: Workbench) -> None:

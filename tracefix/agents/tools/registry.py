@@ -64,12 +64,20 @@ def run_calls(calls: Sequence[ToolCall], bench: Workbench, redactor: Redactor) -
         text, is_error, subject = f"Only {CALLS_A_TURN} calls are run in one turn.", True, ""
         if number <= CALLS_A_TURN:
             text, is_error, subject = _run(call.name, call.input, bench)
-        results.append(ToolResult(call_id=call.id, text=redactor.source(text), is_error=is_error))
+        results.append(
+            ToolResult(
+                call_id=call.id,
+                text=redactor.source(text),
+                is_error=is_error,
+                is_from_production=call.name in _inquiries(bench),
+            )
+        )
         subject = identifiers.without(bench.seen, subject) if bench.seen else subject
         label = " ".join(redactor.text(f"{call.name} {subject}").split())[:200]
         trail.append(label + " (refused)" * is_error)
         if bench.verdict and verdict_call_id is None:
             verdict_call_id = call.id
+    investigating.note_planted_text(bench)
     return Step(
         results=results,
         trail=trail,
