@@ -2,8 +2,9 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
@@ -71,7 +72,12 @@ class Codebase:
 
     def tree(self, commit: str) -> Tree:
         """Fetched if this worker has not seen the commit yet."""
-        return self.forge.tree(commit)
+        return self._recent_tree(commit) if self.has_clone else self.forge.tree(commit)
+
+    @cached_property
+    def _recent_tree(self) -> Callable[[str], Tree]:
+        """Every turn asks for the same one, and finding it again took half of the turn's time."""
+        return lru_cache(maxsize=4)(self.forge.tree)
 
     def fork_point(self, commit: str, head: str) -> str | None:
         """The last commit that both have in their history."""
