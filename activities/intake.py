@@ -1,8 +1,9 @@
-"""Brings errors into the inbox that no webhook carried."""
+"""Brings into the inbox what no webhook carried."""
 
 from activities.step import Activities, step
 from tracefix.errors import InputError, TracefixError
-from tracefix.ledger.entries import Lead
+from tracefix.forge import watch
+from tracefix.ledger.entries import FORGE_SOURCE, Lead
 from tracefix.models import Value
 
 
@@ -27,12 +28,16 @@ class IntakeActivities(Activities):
     @step("poll")
     def poll(self, source: str) -> bool:
         """One page. True if there is another."""
-        ledger, reception = self.clients.ledger, self.clients.reception
+        config, ledger, reception = self.clients.config, self.clients.ledger, self.clients.reception
         # Unlike a webhook, a poll loses nothing by waiting for room.
-        if source not in reception.pollers or ledger.inbox.size() >= self.clients.config.inbox.size:
+        is_known = source in reception.pollers or source in watch.polls(config)
+        if not is_known or ledger.inbox.size() >= config.inbox.size:
             return False
-        cursor = ledger.cursors.of(source)
+        cursor, repository = ledger.cursors.of(source), source.removeprefix(FORGE_SOURCE)
         try:
+            if repository != source and (talk := self.clients.codebases[repository].talk):
+                ledger.cursors.advance(cursor, *watch.poll(repository, talk, cursor))
+                return False
             haul = reception.pollers[source].poll(cursor.position, cursor.since)
         except TracefixError as error:
             ledger.cursors.note_problem(source, self.clients.redactor.text(str(error)))

@@ -16,7 +16,9 @@ from tracefix.config.gate import GateConfig
 from tracefix.config.repos import HostedRepo, Repo
 from tracefix.config.sandbox import SandboxConfig
 from tracefix.errors import InputError
+from tracefix.forge import Forge
 from tracefix.forge.providers import open_forge, open_hosted
+from tracefix.forge.talk import Talk
 from tracefix.git import Repository, Tree
 from tracefix.models.gate import Level
 from tracefix.redact import Redactor
@@ -38,10 +40,13 @@ class Codebase:
     def __init__(self, config: Repo, sandbox: SandboxConfig | None = None) -> None:
         self.config = config
         self._sandbox_config = (sandbox or SandboxConfig()).overridden_by(config.sandbox)
-        if isinstance(config, HostedRepo) and config.needs_no_clone(self._sandbox_config):
-            self.has_clone, self.forge = False, open_hosted(config, None)
+        self.forge: Forge
+        self.talk: Talk | None
+        if isinstance(config, HostedRepo):
+            self.has_clone = not config.needs_no_clone(self._sandbox_config)
+            self.forge = self.talk = open_hosted(config, self._mirror if self.has_clone else None)
         else:
-            self.has_clone, self.forge = True, open_forge(config, self._mirror)
+            self.has_clone, self.forge, self.talk = True, open_forge(config, self._mirror), None
 
     @cached_property
     def _mirror(self) -> Repository:

@@ -147,11 +147,11 @@ class Repository:
             flags = ["--quiet", "--no-tags", "--update-shallow", "--no-auto-gc"]
             self._transfer("fetch", flags, remote, f"{commit}:{kept}")
 
-    def push(self, remote: Remote, commit: str, branch: str) -> None:
-        """Create the branch on the remote. One that exists is refused, never moved."""
+    def push(self, remote: Remote, commit: str, branch: str, tip: str = "") -> None:
+        """Create the branch on the remote, or move it on from `tip`. Any other is refused."""
         ref = f"refs/heads/{branch}"
-        only_if_absent = f"--force-with-lease={ref}:"
-        self._transfer("push", ["--quiet", only_if_absent], remote, f"{commit}:{ref}")
+        only_from_there = f"--force-with-lease={ref}:{tip}"
+        self._transfer("push", ["--quiet", only_from_there], remote, f"{commit}:{ref}")
 
     def remote_tags(self, remote: Remote) -> dict[str, str]:
         """What each tag points to. An annotated one is listed twice, its commit last."""
@@ -181,8 +181,9 @@ class Repository:
         found = self.git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}")
         return Tree(self, found.decode().strip())
 
-    def commit(self, tree: "Tree", parent: str, message: str) -> str:
-        arguments = ["commit-tree", "--no-gpg-sign", "-p", parent, tree.id]
+    def commit(self, tree: "Tree", parent: str, message: str, merged: Sequence[str] = ()) -> str:
+        parents = [word for one in (parent, *merged) for word in ("-p", one)]
+        arguments = ["commit-tree", "--no-gpg-sign", *parents, tree.id]
         return self.git(*arguments, stdin=message.encode(), env=IDENTITY).decode().strip()
 
 

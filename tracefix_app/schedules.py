@@ -16,24 +16,29 @@ from temporalio.client import (
 from temporalio.service import RPCError
 
 from tracefix.config.service import Config
+from tracefix.forge import watch
 from workflows.housekeeping import HousekeepingWorkflow
 from workflows.poll import PollWorkflow
 
 HOUSEKEEPING_SECONDS = 3600
 
 
-async def arrange(client: Client, config: Config) -> None:
+def wanted_by(config: Config) -> dict[str, Schedule]:
     queue = config.temporal.task_queue
     housekeeping = ScheduleActionStartWorkflow(
         HousekeepingWorkflow.run, id=f"housekeeping/{queue}", task_queue=queue
     )
     wanted = {f"{queue}/housekeeping": _every(HOUSEKEEPING_SECONDS, housekeeping)}
-    for name, seconds in config.polled_sources.items():
+    for name, seconds in (config.polled_sources | watch.polls(config)).items():
         poll = ScheduleActionStartWorkflow(
             PollWorkflow.run, name, id=f"poll/{name}", task_queue=queue
         )
         wanted[f"{queue}/poll/{name}"] = _every(seconds, poll)
+    return wanted
 
+
+async def arrange(client: Client, config: Config) -> None:
+    queue, wanted = config.temporal.task_queue, wanted_by(config)
     for name, schedule in wanted.items():
         await _put(client, name, schedule)
     async for listed in await client.list_schedules():

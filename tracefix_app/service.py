@@ -19,6 +19,7 @@ from activities.clients import Clients
 from tracefix import telemetry
 from tracefix.blobs.providers import open_blobs
 from tracefix.config.service import Config
+from tracefix.forge.watch import start_watching, watched
 from tracefix.ledger import Ledger
 from tracefix.listener import listen
 from tracefix.reception import Reception
@@ -27,6 +28,7 @@ from tracefix_app import exporters, temporal
 from tracefix_app.api import api_routes
 from tracefix_app.bridge import create_bridge
 from tracefix_app.bridge.committer import Committer
+from tracefix_app.bridge.forges import forge_routes
 from tracefix_app.bridge.slack import slack_routes
 from tracefix_app.forwarder import Forwarder
 from tracefix_app.office import Office
@@ -87,6 +89,7 @@ async def staffed(clients: Clients, task_queue: str) -> AsyncIterator[tuple[Clie
 async def processing(clients: Clients) -> AsyncIterator[Clients]:
     """Forwards the inbox to Temporal and works on what comes of it."""
     config = clients.config
+    start_watching(config, clients.ledger.cursors)
     async with staffed(clients, config.temporal.task_queue) as (client, clients):
         forwarding = asyncio.create_task(Forwarder(client, config, clients.ledger).run())
         try:
@@ -100,7 +103,10 @@ async def serving(
     config: Config, reception: Reception, ledger: Ledger, is_ready: Callable[[], bool]
 ) -> AsyncIterator[str]:
     """Serves the bridge, and gives its URL."""
-    app = create_bridge(reception, Committer(ledger.inbox, config.inbox.size), is_ready)
+    start_watching(config, ledger.cursors)
+    committer = Committer(ledger.inbox, config.inbox.size)
+    app = create_bridge(reception, committer, is_ready)
+    app.include_router(forge_routes(config, ledger, committer))
     office = Office(config, ledger, open_blobs(config.storage))
     app.include_router(slack_routes(config, office.desk))
     app.include_router(api_routes(office))
@@ -124,6 +130,9 @@ async def serving(
     task = asyncio.create_task(server.serve([listener]))
     for name in reception.receivers:
         log.info("Receiving at %s/webhooks/%s", url, name)
+    for name, repo in watched(config).items():
+        if repo.webhook_secret:
+            log.info("Receiving at %s/forges/%s", url, name)
     try:
         yield url
     finally:

@@ -14,7 +14,9 @@ from tests.support.processes import free_port, serving
 from tracefix.programs import Program
 
 GITEA = Program("gitea", "gitea>=1.24", (1, 24))
-OWNER, PASSWORD = "bot", "test-pass-123"
+BOT, PASSWORD = "bot", "test-pass-123"
+# What each person's team may do with code, issues and pull requests.
+_TEAMS = {"writer": ("write", "write", "write"), "stranger": ("read", "write", "read")}
 
 _APP_INI = """\
 RUN_USER = {user}
@@ -32,6 +34,7 @@ DB_TYPE = sqlite3
 SQLITE_JOURNAL_MODE = WAL
 [security]
 INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2_v1
 [cron.update_checker]
 ENABLED = false
 [picture]
@@ -45,23 +48,40 @@ ALLOWED_HOST_LIST = loopback
 
 
 class GiteaServer:
-    forge, owner = "gitea", OWNER
+    """`bot` owns the organisation. The others have their access through teams."""
+
+    forge, owner, login = "gitea", "acme", BOT
 
     def __init__(self, url):
         self.url, self.api_url = url, f"{url}/api/v1"
-        self.token = self.issue_token("all")
+        for name in (BOT, *_TEAMS):
+            account = {"username": name, "email": f"{name}@example.test", "password": PASSWORD}
+            self._call("root", "POST", "/admin/users", account | {"must_change_password": False})
+        self._call(BOT, "POST", "/orgs", {"username": self.owner})
+        for name, levels in _TEAMS.items():
+            units = dict(zip(("repo.code", "repo.issues", "repo.pulls"), levels, strict=True))
+            team = {"name": f"{name}s", "units_map": units, "includes_all_repositories": True}
+            made = self._call(BOT, "POST", f"/orgs/{self.owner}/teams", team).json()
+            self._call(BOT, "PUT", f"/teams/{made['id']}/members/{name}")
+        self.tokens = {name: self.issue_token("all", of=name) for name in _TEAMS}
+        self.tokens["admin"] = self.issue_token("all")
+        self.token = self.issue_token(
+            "write:repository", "write:issue", "read:user", "read:organization"
+        )
 
-    def issue_token(self, *scopes):
+    def issue_token(self, *scopes, of=BOT):
         wanted = {"name": os.urandom(8).hex(), "scopes": scopes}
-        route = f"{self.api_url}/users/{OWNER}/tokens"
-        answer = httpx.post(route, json=wanted, auth=(OWNER, PASSWORD), timeout=60)
-        return answer.raise_for_status().json()["sha1"]
+        return self._call(of, "POST", f"/users/{of}/tokens", wanted).json()["sha1"]
 
     def add_repository(self, name):
         wanted = {"name": name, "private": True, "default_branch": "main"}
-        headers = {"Authorization": f"token {self.token}"}
-        answer = httpx.post(f"{self.api_url}/user/repos", json=wanted, headers=headers, timeout=60)
-        answer.raise_for_status()
+        self._call(BOT, "POST", f"/orgs/{self.owner}/repos", wanted)
+
+    def _call(self, user, method, path, body=None):
+        login = (user, PASSWORD)
+        answer = httpx.request(method, self.api_url + path, json=body, auth=login, timeout=60)
+        assert answer.is_success, answer.text
+        return answer
 
 
 @contextmanager
@@ -82,7 +102,7 @@ def running_gitea(sub_path="", more_settings=""):
                 os.chown(path, user.pw_uid, user.pw_gid)
             options |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
         command = [program, "--config", folder / "app.ini", "--work-path", folder]
-        account = f"--username {OWNER} --password {PASSWORD} --email {OWNER}@example.test"
+        account = f"--username root --password {PASSWORD} --email root@example.test --admin"
         for step in ("migrate", f"admin user create {account} --must-change-password=false"):
             done = subprocess.run([*command, *step.split()], capture_output=True, **options)
             assert done.returncode == 0, done.stdout + done.stderr

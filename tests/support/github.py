@@ -1,58 +1,47 @@
 """A stand-in for GitHub Enterprise Server on loopback, backed by real bare repositories.
 
-Its REST routes are in `github_rest`, and its tokens and its App in `github_access`.
+Its REST routes are in `github_rest`, `github_pulls`, `github_issues` and `github_checks`.
 Nothing here uses tracefix's own git code, so that a fault there cannot hide itself.
 """
 
 import asyncio
-import os
 import socket
 import subprocess
 import threading
 from base64 import b64decode
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
+from itertools import count
 
 import uvicorn
 from fastapi import APIRouter, FastAPI, Request, Response
 
-from tests.support.github_access import Access, Refusal, app_routes
+from tests.support.github_access import Access, Refusal, app_routes, bearer, user
+from tests.support.github_checks import checks, storage
+from tests.support.github_issues import issues
+from tests.support.github_pulls import pulls
 from tests.support.github_rest import rest
-
-_GIT_ENV = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
-
-
-@dataclass
-class Stored:
-    folder: Path
-    url: str
-    pulls: list = field(default_factory=list)
-
-    def git(self, *arguments, **options):
-        printed = self.output(*arguments, **options)
-        return None if printed is None else printed.decode().strip()
-
-    def output(self, *arguments, stdin=b"", **env):
-        """What git printed, or None if it failed."""
-        identity = ["-c", "user.name=bot", "-c", "user.email=bot@example.test"]
-        command = ["git", "-C", self.folder, *identity, *arguments]
-        done = subprocess.run(command, input=stdin, capture_output=True, env=_GIT_ENV | env)
-        return None if done.returncode else done.stdout
-
-    def tip(self, ref):
-        return self.git("show-ref", "--verify", "--hash", f"refs/{ref}")
+from tests.support.github_store import GIT_ENV, Stored
+from tests.support.github_webhooks import Webhooks
 
 
 class GitHubStandIn:
-    forge, owner = "github", "acme"
+    forge, owner, login = "github", "acme", "bot"
     token, read_only_token = "stand-in-write-token", "stand-in-read-token"
 
     def __init__(self, folder, url):
         self.url, self.api_url = url, f"{url}/api/v3"
         self.folder = folder
         self.repositories = {}
-        self.access = Access({self.token: "write", self.read_only_token: "read"})
+        people = {name: name for name in ("admin", "writer", "stranger")}
+        people["ci"] = "github-actions[bot]"
+        self.tokens = {name: f"stand-in-token-of-{name}" for name in people}
+        own = {self.token: (self.login, "write"), self.read_only_token: (self.login, "read")}
+        self.access = Access(
+            own | {self.tokens[n]: (login, "write") for n, login in people.items()}
+        )
+        self.forks, self.webhooks = {}, Webhooks()
+        self.holding_webhooks = self.webhooks.holding
+        self.next_id = count(2**32).__next__  # as on GitHub, too large for 32 bits
         self.refuse_drafts = False
         self.longest_listing = 100_000
         self.git_requests = 0
@@ -61,10 +50,18 @@ class GitHubStandIn:
         """Gives the answer to send in place of the true one, and the seconds to wait first."""
 
     def add_repository(self, name):
-        stored = Stored(self.folder / f"{name}.git", f"{self.url}/{self.owner}/{name}")
-        stored.folder.mkdir()
-        stored.git("init", "--bare", "--initial-branch=main")
-        self.repositories[name] = stored
+        self.repositories[name] = Stored(self, self.owner, name)
+
+    def flood(self, hosted, number, comments):
+        """A stranger's chatter, of which no webhook tells."""
+        for position in range(comments):
+            text = f"Remark {position}. " + "I have seen this too. " * 10
+            self.repositories[hosted.name].add_comment(number, user("stranger"), text)
+
+    def let_in(self, request):
+        self.raise_injected(request)
+        request.state.token = self.access.recognise(bearer(request))
+        return request.state.token
 
     def fail_next(self, status, message="Injected", headers=None, *, on=("", "")):
         """Refuse the next REST call, or the next with the method and path ending in `on`."""
@@ -77,6 +74,8 @@ class GitHubStandIn:
                 raise refusal
 
     def find(self, owner, name):
+        if (owner, name) in self.forks:
+            return self.forks[owner, name]
         if owner.lower() != self.owner or name.lower() not in self.repositories:
             raise Refusal(404, "Not Found")
         return self.repositories[name.lower()]
@@ -90,12 +89,15 @@ async def serve_git(request: Request, owner: str, name: str, service: str):
     hub = request.app.state.hub
     hub.git_requests += 1
     scheme, _, login = request.headers.get("authorization", "").partition(" ")
-    user, _, password = b64decode(login if scheme == "Basic" else "").decode().partition(":")
-    token = hub.access.recognise(password if user == "x-access-token" else "")
+    account, _, password = b64decode(login if scheme == "Basic" else "").decode().partition(":")
+    token = hub.access.recognise(password if account == "x-access-token" else "")
     name, is_push = name.removesuffix(".git"), "git-receive-pack" in str(request.url)
     token.admit(name, "contents", "write" if is_push else "read")
+    repo = hub.find(owner, name)
+    if is_push and token.login != owner:
+        token.require_role("write")
     cgi = {
-        "GIT_PROJECT_ROOT": str(hub.find(owner, name).folder),
+        "GIT_PROJECT_ROOT": str(repo.folder),
         "GIT_HTTP_EXPORT_ALL": "1",
         "GIT_PROTOCOL": request.headers.get("git-protocol", ""),
         "PATH_INFO": f"/{service}",
@@ -105,12 +107,15 @@ async def serve_git(request: Request, owner: str, name: str, service: str):
         "HTTP_CONTENT_ENCODING": request.headers.get("content-encoding", ""),
         "REMOTE_USER": "bot",  # git lets only a named user push
     }
-    return _http_backend(cgi, await request.body())
+    response = _http_backend(cgi, await request.body())
+    if is_push and request.method == "POST":
+        repo.note_pushes(token.login)
+    return response
 
 
 def _http_backend(cgi, body):
     command = ["git", "http-backend"]
-    printed = subprocess.run(command, input=body, capture_output=True, env=_GIT_ENV | cgi).stdout
+    printed = subprocess.run(command, input=body, capture_output=True, env=GIT_ENV | cgi).stdout
     head, _, content = printed.partition(b"\r\n\r\n")
     headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
     return Response(content, int(headers.pop("Status", "200")[:3]), headers)
@@ -119,9 +124,8 @@ def _http_backend(cgi, body):
 @contextmanager
 def running_github(folder):
     app = FastAPI(openapi_url=None)
-    app.include_router(rest)
-    app.include_router(app_routes)
-    app.include_router(smart_http)
+    for routes in (rest, pulls, issues, checks, storage, app_routes, smart_http):
+        app.include_router(routes)
     app.add_exception_handler(Refusal, lambda request, refusal: refusal.response)
 
     @app.middleware("http")
@@ -140,3 +144,4 @@ def running_github(folder):
         finally:
             server.should_exit = True
             thread.join()
+            app.state.hub.webhooks.close()

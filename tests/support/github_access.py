@@ -2,6 +2,7 @@
 
 import secrets
 import time
+import zlib
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated
@@ -13,14 +14,23 @@ from fastapi import APIRouter, Body, Request
 from fastapi.responses import JSONResponse
 
 APP_ID = 4242
-PERMISSIONS = ("contents", "pull_requests", "issues", "checks")
+APP_SLUG = "shop-fixer"
+PERMISSIONS = ("contents", "pull_requests", "issues", "checks", "statuses", "actions")
+ROLES = {"admin": "admin", "bot": "write", "writer": "write", "stranger": "triage"}
+"""In every repository of the organisation."""
+_RANKS = ("read", "triage", "write", "admin")
 Json = Annotated[dict, Body()]
 
 
 class Refusal(Exception):
     def __init__(self, status, message, errors=(), headers=None):
-        body = {"message": message, "status": str(status)}
+        body = {"message": message, "status": str(status), "documentation_url": "about:blank"}
         self.response = JSONResponse(body | ({"errors": errors} if errors else {}), status, headers)
+
+
+def user(login):
+    kind = "Bot" if login.endswith("[bot]") else "User"
+    return {"login": login, "id": zlib.crc32(login.encode()), "type": kind}
 
 
 @cache
@@ -47,6 +57,19 @@ class Token:
     """None stands for all."""
     holder: str = "integration"
     is_revoked: bool = False
+    login: str = f"{APP_SLUG}[bot]"
+
+    @property
+    def user(self):
+        return user(self.login)
+
+    def has_role(self, role):
+        """An App has no role: its permissions alone count."""
+        return _RANKS.index(ROLES.get(self.login, "write")) >= _RANKS.index(role)
+
+    def require_role(self, role):
+        if not self.has_role(role):
+            raise Refusal(403, f"Must have {role} rights to Repository.")
 
     def may(self, permission, level):
         held = ({"metadata": "read"} | self.permissions).get(permission)
@@ -62,8 +85,10 @@ class Token:
 class Access:
     def __init__(self, personal):
         self._personal = {
-            text: Token(dict.fromkeys(PERMISSIONS, level), holder="personal access token")
-            for text, level in personal.items()
+            text: Token(
+                dict.fromkeys(PERMISSIONS, level), None, "personal access token", login=login
+            )
+            for text, (login, level) in personal.items()
         }
         self.installation_id = 1
         self.installation = Token(dict.fromkeys(PERMISSIONS, "write"))
@@ -113,6 +138,20 @@ def _as_the_app(request):
     hub.raise_injected(request)
     hub.access.verify(bearer(request))
     return hub, hub.access
+
+
+@app_routes.get("/app")
+async def get_app(request: Request):
+    _as_the_app(request)
+    return {"id": APP_ID, "slug": APP_SLUG}
+
+
+@app_routes.get("/user")
+async def get_user(request: Request):
+    token = request.app.state.hub.let_in(request)
+    if token.holder == "integration":
+        raise Refusal(403, "Resource not accessible by integration")
+    return token.user
 
 
 @app_routes.get("/repos/{owner}/{name}/installation")

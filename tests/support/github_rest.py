@@ -1,16 +1,18 @@
-"""The GitHub stand-in's routes under a repository.
+"""The GitHub stand-in's routes for a repository and its git objects, and what all routes share.
 
 To add one, take the repository as the permission that the route needs (`repo: Pulls`), and raise
 `Refusal` as GitHub would. GET needs read access, and any other method write access.
 """
 
+import math
 import tempfile
 from base64 import b64decode, encodebytes
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter, Depends, Request, Response
 
-from tests.support.github_access import Json, Refusal, bearer
+from tests.support.github_access import ROLES, Json, Refusal, bearer, user
+from tests.support.github_store import Stored
 
 _MODES = ("100644", "100755", "120000")
 
@@ -21,26 +23,61 @@ def invalid(**error):
     )
 
 
-def needing(permission):
-    def admit(request: Request, owner: str, name: str):
-        hub = request.app.state.hub
-        hub.raise_injected(request)
-        token = request.state.token = hub.access.recognise(bearer(request))
-        stored = hub.find(owner, name)
-        token.admit(name, permission, "read" if request.method == "GET" else "write")
+def refuse_too_long(body):
+    for name, most in (("title", 256), ("body", 65_536)):
+        if len(body.get(name) or "") > most:
+            raise invalid(field=name, message=f"{name} is too long (maximum is {most} characters)")
+
+
+def needing(permission, level=None, role="read"):
+    """`permission` may be a function of the repository and the path. `role` is for writing."""
+
+    async def admit(request: Request, owner: str, name: str):
+        hub, is_read = request.app.state.hub, request.method == "GET"
+        token, stored = hub.let_in(request), hub.find(owner, name)
+        wanted = permission(stored, request.path_params) if callable(permission) else permission
+        token.admit(name, wanted, level or ("read" if is_read else "write"))
+        token.require_role("read" if is_read else role)
         return stored
 
     return Annotated[object, Depends(admit)]
 
 
-Metadata, Contents, Pulls = map(needing, ("metadata", "contents", "pull_requests"))
-# Routes are coroutines that never yield, so they run one at a time and need no locks.
-rest = APIRouter(prefix="/api/v3/repos/{owner}/{name}")
+async def _caller(request: Request):
+    return request.app.state.hub.access.recognise(bearer(request))
+
+
+async def _pager(request: Request, response: Response, page: int = 1, per_page: int = 30):
+    size = min(per_page, 100)
+
+    def one_page(rows):
+        last = max(1, math.ceil(len(rows) / size))
+        links = {"prev": page - 1, "first": 1} if page > 1 else {}
+        links |= {"next": page + 1, "last": last} if page < last else {}
+        if links:
+            response.headers["Link"] = ", ".join(
+                f'<{request.url.include_query_params(page=number)}>; rel="{name}"'
+                for name, number in links.items()
+            )
+        return rows[(page - 1) * size : page * size]
+
+    return one_page
+
+
+def repository_routes():
+    """Routes are coroutines that never yield, so they run one at a time and need no locks."""
+    return APIRouter(prefix="/api/v3/repos/{owner}/{name}")
+
+
+Metadata, Pulls, Anyone = needing("metadata"), needing("pull_requests"), needing("metadata", "read")
+Contents = needing("contents", role="write")
+Caller, Pager = Annotated[object, Depends(_caller)], Annotated[object, Depends(_pager)]
+rest = repository_routes()
 
 
 @rest.get("")
 async def get_repository(repo: Metadata):
-    return {"html_url": repo.url, "default_branch": repo.git("symbolic-ref", "--short", "HEAD")}
+    return repo.summary | {"html_url": repo.url, "default_branch": "main"}
 
 
 @rest.get("/git/ref/{ref:path}")
@@ -53,23 +90,33 @@ async def get_ref(repo: Contents, ref: str):
 
 
 @rest.post("/git/refs", status_code=201)
-async def create_ref(repo: Contents, body: Json):
+async def create_ref(repo: Contents, token: Caller, body: Json):
     ref = body["ref"].removeprefix("refs/")
     if repo.tip(ref):
         raise Refusal(422, "Reference already exists")
     if ref == body["ref"] or repo.git("update-ref", body["ref"], body["sha"], "") is None:
         raise Refusal(422, "Reference update failed")
+    repo.note_pushes(token.login)
+    return await get_ref(repo, ref)
+
+
+@rest.patch("/git/refs/{ref:path}")
+async def update_ref(repo: Contents, token: Caller, ref: str, body: Json):
+    if not (tip := repo.tip(ref)):
+        raise Refusal(422, "Reference does not exist")
+    if not body.get("force") and repo.git("merge-base", "--is-ancestor", tip, body["sha"]) is None:
+        raise Refusal(422, "Update is not a fast forward")
+    repo.git("update-ref", f"refs/{ref}", body["sha"])
+    repo.note_pushes(token.login)
     return await get_ref(repo, ref)
 
 
 @rest.delete("/git/refs/{ref:path}", status_code=204)
-async def delete_ref(repo: Contents, ref: str):
+async def delete_ref(repo: Contents, token: Caller, ref: str):
     if not repo.tip(ref):
         raise Refusal(422, "Reference does not exist")
     repo.git("update-ref", "-d", f"refs/{ref}")
-    for pull in repo.pulls:
-        if ref == f"heads/{pull['head']['ref']}":
-            pull["state"] = "closed"
+    repo.note_pushes(token.login)
 
 
 @rest.get("/git/blobs/{sha}")
@@ -132,77 +179,26 @@ async def create_commit(repo: Contents, body: Json):
     return {"sha": sha}
 
 
-@rest.get("/pulls")
-async def list_pulls(
-    repo: Pulls, state: str = "open", head: str = "", page: int = 1, per_page: int = 30
-):
-    # A `head` without its owner filters nothing.
-    pulls = [
-        pull
-        for pull in reversed(repo.pulls)
-        if state in ("all", pull["state"]) and (":" not in head or head == pull["head"]["label"])
-    ]
-    return pulls[(page - 1) * per_page : page * per_page]
+@rest.get("/collaborators/{login}/permission")
+async def get_permission(repo: Metadata, login: str):
+    if (role := ROLES.get(login.lower())) is None:
+        raise Refusal(404, f"{login} is not a user")
+    permission = "read" if role == "triage" else role
+    return {"permission": permission, "role_name": role, "user": user(login.lower())}
 
 
-@rest.post("/pulls", status_code=201)
-async def create_pull(request: Request, repo: Pulls, body: Json):
-    hub, ends = request.app.state.hub, {}
-    if not request.state.token.may("contents", "read"):
-        raise invalid(message="not all refs are readable")
-    for end in ("base", "head"):
-        if not (sha := repo.tip(f"heads/{body[end]}")):
-            raise invalid(field=end, code="invalid")
-        ends[end] = {"ref": body[end], "sha": sha, "label": f"{hub.owner}:{body[end]}"}
-        ends[end]["repo"] = {"full_name": repo.url.split("/", 3)[3]}
-    if not body.get("title"):
-        raise invalid(field="title", code="missing_field")
-    for name, most in (("title", 256), ("body", 65_536)):
-        if len(body.get(name) or "") > most:
-            raise invalid(field=name, message=f"{name} is too long (maximum is {most} characters)")
-    if any(pull["state"] == "open" and pull["head"]["ref"] == body["head"] for pull in repo.pulls):
-        raise invalid(message=f"A pull request already exists for {ends['head']['label']}.")
-    if not repo.git("rev-list", f"{ends['base']['sha']}..{ends['head']['sha']}"):
-        raise invalid(message=f"No commits between {body['base']} and {body['head']}")
-    if body.get("draft") and hub.refuse_drafts:
-        raise invalid(message="Draft pull requests are not supported in this repository.")
-    number = len(repo.pulls) + 1
-    pull = {
-        "number": number,
-        "html_url": f"{repo.url}/pull/{number}",
-        "state": "open",
-        "merged": False,
-        "draft": body.get("draft", False),
-        "title": body["title"],
-        "body": body.get("body"),
-        **ends,
-    }
-    repo.pulls.append(pull)
-    return pull
+@rest.post("/forks", status_code=202)
+async def create_fork(repo: Anyone, token: Caller):
+    if (place := (token.login, repo.name)) not in repo.hub.forks:
+        fork = repo.hub.forks[place] = Stored(repo.hub, *place)
+        fork.parent = repo
+        fork.git("fetch", "--quiet", repo.folder, "refs/heads/*:refs/heads/*")
+        fork.note_pushes(token.login)
+    return repo.hub.forks[place].summary
 
 
-@rest.get("/pulls/{number}")
-async def get_pull(repo: Pulls, number: int):
-    if not 1 <= number <= len(repo.pulls):
-        raise Refusal(404, "Not Found")
-    return repo.pulls[number - 1]
-
-
-@rest.put("/pulls/{number}/merge")
-async def merge_pull(repo: Contents, number: int):
-    pull = await get_pull(repo, number)
-    base, head = (repo.tip(f"heads/{pull[end]['ref']}") for end in ("base", "head"))
-    tree = repo.git("merge-tree", "--write-tree", base, head)
-    if pull["state"] != "open" or tree is None:
-        raise Refusal(405, "Pull Request is not mergeable")
-    sha = repo.git("commit-tree", "-p", base, "-p", head, tree, stdin=b"Merge")
-    repo.git("update-ref", f"refs/heads/{pull['base']['ref']}", sha)
-    pull |= {"state": "closed", "merged": True, "merge_commit_sha": sha}
-    return {"sha": sha, "merged": True, "message": "Pull Request successfully merged"}
-
-
-@rest.patch("/pulls/{number}")
-async def update_pull(repo: Pulls, number: int, body: Json):
-    pull = await get_pull(repo, number)
-    pull |= {key: body[key] for key in ("title", "body", "state") if key in body}
-    return pull
+@rest.post("/hooks", status_code=201)
+async def create_hook(repo: Anyone, token: Caller, body: Json):
+    token.require_role("admin")
+    repo.hooks.append({"id": repo.hub.next_id(), "events": ["push"]} | body)
+    return repo.hooks[-1] | {"config": body["config"] | {"secret": "********"}}

@@ -2,12 +2,14 @@
 
 import asyncio
 import uuid
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 
 import pytest
 from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.service import RPCError
 
 import worker
 from activities.clients import Clients
@@ -20,7 +22,7 @@ from tracefix.intake.reading import read_errors
 from tracefix.models.order import Order
 from tracefix.programs import TEMPORAL
 from tracefix.sources import Delivery
-from tracefix_app import local_fix, service, views
+from tracefix_app import local_fix, schedules, service, views
 from workflows.fix import FixWorkflow
 from workflows.inputs import FixRequest
 
@@ -127,8 +129,16 @@ def deploy(temporal_address, model, shop):
             }
         )
         client = await Client.connect(address, data_converter=pydantic_data_converter)
-        with worker.open_clients(config) as clients:
-            async with service.processing(clients) as running:
-                yield Deployment(running, client)
+        try:
+            with worker.open_clients(config) as clients:
+                async with service.processing(clients) as running:
+                    yield Deployment(running, client)
+        finally:
+            # The server is shared, and would go on starting this deployment's polls.
+            for schedule in schedules.wanted_by(config):
+                with suppress(RPCError):
+                    await client.get_schedule_handle(schedule).delete(
+                        rpc_timeout=timedelta(seconds=10)
+                    )
 
     return start

@@ -69,7 +69,7 @@ class _Repo(Section):
     publish: Literal["auto", "approve", "dry_run"] = "auto"
     open_prs: PositiveInt = 10
     poll_seconds: float = Field(600, gt=0, le=86_400)
-    """How often an open pull request is looked at."""
+    """How often an open pull request is looked at, and a hosted forge is asked for news."""
     agent: AgentConfig | None = None
     """In place of `[agent]`."""
     gate: GateConfig = GateConfig()

@@ -14,7 +14,10 @@ from tracefix.forge.limits import fit_body, fit_title
 from tracefix.git import AUTHOR_EMAIL, AUTHOR_NAME, Changes, File, Repository, Tree
 
 DRAFT_PREFIX = "WIP:"
-_GRANTS = "the write:repository scope, from an account that may write to this repository"
+_GRANTS = (
+    "the write:repository scope, with write:issue, read:user and read:organization, "
+    "from an account that administers this repository"
+)
 
 
 class Gitea(Hosted):
@@ -67,9 +70,7 @@ class Gitea(Hosted):
     def _commit_by_api(self, branch: str, parent: str, tree: Tree, message: str) -> str:
         """The API commits only on top of a branch, so one stands at `parent` for a moment."""
         base, footing = self.tree(parent), f"{branch}-on-{parent[:12]}"
-        files = [_operation(path, file, base) for path, file in tree.changes_since(base).items()]
-        author = {"name": AUTHOR_NAME, "email": AUTHOR_EMAIL}
-        change = {"files": files, "message": message, "author": author, "committer": author}
+        change = self._change(base, tree, message)
         start = {"new_branch_name": footing, "old_ref_name": parent}
         self._call("POST", "/branches", json=start, accept=(409,))
         try:
@@ -81,6 +82,11 @@ class Gitea(Hosted):
             self._delete(branch)
             raise self._stored_otherwise()
         return commit
+
+    def _change(self, base: Tree, tree: Tree, message: str) -> dict[str, object]:
+        files = [_operation(path, file, base) for path, file in tree.changes_since(base).items()]
+        author = {"name": AUTHOR_NAME, "email": AUTHOR_EMAIL}
+        return {"files": files, "message": message, "author": author, "committer": author}
 
     def _find_pull(self, branch: str, base: str) -> Any:
         return self._look_up(f"/pulls/{quote(base, safe='')}/{quote(branch)}")

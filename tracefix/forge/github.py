@@ -2,22 +2,28 @@
 
 import time
 from base64 import b64encode
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
 import httpx
 
 from tracefix.config.repos import HostedRepo
 from tracefix.forge import PullRequest
-from tracefix.forge.access import Issuer, PlainToken, needs
+from tracefix.forge.access import PlainToken, needs
 from tracefix.forge.branches import push_once
 from tracefix.forge.hosted import ForgeApi, Hosted, publishes, pull_request
 from tracefix.forge.limits import fit_body, fit_title
 from tracefix.git import Changes, File, Repository, Tree
 
+if TYPE_CHECKING:
+    from tracefix.forge.github_app import App
+
 API_VERSION = "2022-11-28"
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": API_VERSION}
-_GRANTS = "write access to this repository's contents and pull requests"
+_GRANTS = (
+    "write access to this repository's contents and pull requests and to its issues, "
+    "and read access to its checks and commit statuses"
+)
 _UNSTATED_WAIT = 60.0
 
 
@@ -74,10 +80,9 @@ def _is_spent(response: httpx.Response) -> bool:
     return bool(response.headers.get("x-ratelimit-remaining") == "0")
 
 
-def _issuer(config: HostedRepo, api: ForgeApi) -> Issuer:
+def _app(config: HostedRepo, api: ForgeApi) -> "App | None":
     if config.app is None:
-        assert config.token is not None
-        return PlainToken(config.token)
+        return None
     from tracefix.forge.github_app import App  # cryptography is slow to import
 
     return App(config.app, config, api)
@@ -86,7 +91,10 @@ def _issuer(config: HostedRepo, api: ForgeApi) -> Issuer:
 class GitHub(Hosted):
     def __init__(self, config: HostedRepo, mirror: Repository | None) -> None:
         api = (_AppApi if config.app else GitHubApi)("GitHub", api_url(config), _HEADERS, _GRANTS)
-        super().__init__(config, mirror, api, _issuer(config, api))
+        self._app = _app(config, api)
+        issuer = PlainToken(config.token) if config.token else self._app
+        assert issuer is not None
+        super().__init__(config, mirror, api, issuer)
 
     @needs(contents="read")
     def head(self, branch: str) -> str | None:

@@ -41,6 +41,10 @@ class App:
         finally:
             self._revoke(token)
 
+    def login(self) -> str:
+        """The account that it writes as."""
+        return f"{self._api.json(self._call('GET', '/app', accept=()))['slug']}[bot]"
+
     def _mint(self, permissions: Permissions) -> str:
         def ask(installation: int, accept: Container[int] = ()) -> httpx.Response:
             narrowed = {"repositories": [self._repo.name], "permissions": dict(permissions)}

@@ -10,12 +10,13 @@ def fit_title(title: str) -> str:
     return line if len(line) <= TITLE_CHARACTERS else line[: TITLE_CHARACTERS - 1] + "…"
 
 
-def fit_body(body: str) -> str:
-    data = _storable(body)
-    if len(data) > BODY_BYTES:
+def fit_body(body: str, last_line: str = "", most: int = BODY_BYTES) -> str:
+    """`last_line` is kept, whatever is cut."""
+    data, ending = _storable(body), _storable(last_line and f"\n\n{last_line}")
+    if len(data) > (room := most - len(ending)):
         # Whole lines only: half a code span would bring the mentions quoted in it to life.
-        data = data[: BODY_BYTES - len(_CUT_NOTE)].rpartition(b"\n")[0] + _CUT_NOTE
-    return data.decode()
+        data = data[: room - len(_CUT_NOTE)].rpartition(b"\n")[0] + _CUT_NOTE
+    return (data + ending).decode()
 
 
 def _storable(text: str) -> bytes:

@@ -2,8 +2,8 @@
 
 from tracefix.config.repos import HostedRepo, LocalRepo
 from tracefix.forge import Forge
-from tracefix.forge.gitea import Gitea
-from tracefix.forge.github import GitHub
+from tracefix.forge.gitea_talk import TalkingGitea
+from tracefix.forge.github_talk import TalkingGitHub
 from tracefix.forge.local import Local
 from tracefix.git import Repository
 
@@ -13,6 +13,6 @@ def open_forge(config: LocalRepo | HostedRepo, mirror: Repository) -> Forge:
     return Local(config, mirror) if isinstance(config, LocalRepo) else open_hosted(config, mirror)
 
 
-def open_hosted(config: HostedRepo, mirror: Repository | None) -> Forge:
+def open_hosted(config: HostedRepo, mirror: Repository | None) -> TalkingGitHub | TalkingGitea:
     """Without a mirror, everything is read and written through the API."""
-    return GitHub(config, mirror) if config.forge == "github" else Gitea(config, mirror)
+    return (TalkingGitHub if config.forge == "github" else TalkingGitea)(config, mirror)

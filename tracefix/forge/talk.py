@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Protocol
 
-from tracefix.models.talk import CiCheck, IssueView, PullView, Remark
+from tracefix.models.talk import CiCheck, IssueView, News, PullView, Remark
 
 if TYPE_CHECKING:
     from tracefix.git import Changes
 
 LABEL = "autofix"
+FAILURES = ("failure", "error", "timed_out", "startup_failure")
+"""What the forges call a check that failed."""
 
 
 def marker(name: str) -> str:
@@ -54,5 +56,5 @@ class Talk(Protocol):
     def open_issue(self, title: str, body: str, name: str) -> int:
         """With the label, once for each `name`."""
 
-    def changed_since(self, moment: datetime) -> tuple[list[int], list[int]]:
+    def changed_since(self, moment: datetime) -> News:
         """The open issues with the label, and the open pull requests, that may have news."""

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from tracefix.models import Value
 from tracefix.models.error import ErrorKey
 from tracefix.models.event import ErrorEvent, TrackerIssue
+from tracefix.models.talk import Topic
+
+FORGE_SOURCE = "forge/"
+"""With a repository's name, the source of its nudges and the name of its cursor."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,14 @@ class Lead(Value):
     issue: TrackerIssue
 
 
+class Nudge(Value):
+    """An issue or a pull request that may have news."""
+
+    source: str
+    key: str
+    topic: Topic
+
+
 @dataclass(frozen=True)
 class Unusable:
     """Kept, redacted, so that a person can see what went wrong."""
@@ -39,4 +51,4 @@ class Unusable:
     is_senders_fault: bool = False
 
 
-Entry = Occurrence | Lead | Unusable
+Entry = Occurrence | Lead | Nudge | Unusable

@@ -13,7 +13,7 @@ from enum import StrEnum
 import sqlalchemy as sa
 
 from tracefix.ledger.database import insert, take_turns
-from tracefix.ledger.entries import Entry, Lead, Occurrence, Unusable
+from tracefix.ledger.entries import FORGE_SOURCE, Entry, Lead, Nudge, Occurrence, Unusable
 from tracefix.ledger.errors import Errors, Sighting
 from tracefix.ledger.tables import errors, inbox, now
 from tracefix.models import Value
@@ -22,6 +22,8 @@ from tracefix.models.error import Count, ErrorKey
 PRUNED_AT_ONCE = 20_000
 LONGEST_KEY = 400
 """In characters. A row of a PostgreSQL index holds about 2,700 bytes."""
+
+_IS_NUDGE = inbox.c.source.startswith(FORGE_SOURCE)
 
 
 class EntryState(StrEnum):
@@ -72,13 +74,13 @@ class Inbox:
             return sum(connection.execute(query).scalar_one() for query in (leads, news))
 
     def leads(self, limit: int) -> list[Lead]:
-        waiting = sa.select(inbox.c.payload).where(inbox.c.state == EntryState.WAITING)
-        with self._engine.connect() as connection:
-            payloads = connection.scalars(waiting.order_by(inbox.c.received_at).limit(limit))
-            return [Lead.model_validate_json(payload) for payload in payloads]
+        return list(map(Lead.model_validate_json, self._waiting(~_IS_NUDGE, limit)))
 
-    def mark_forwarded(self, lead: Lead) -> None:
-        self._update(_is(lead), inbox.c.state == EntryState.WAITING, state=EntryState.DONE)
+    def nudges(self, limit: int) -> list[Nudge]:
+        return list(map(Nudge.model_validate_json, self._waiting(_IS_NUDGE, limit)))
+
+    def mark_forwarded(self, entry: Lead | Nudge) -> None:
+        self._update(_is(entry), inbox.c.state == EntryState.WAITING, state=EntryState.DONE)
 
     def set_aside(self, lead: Lead, problem: str) -> None:
         self._update(_is(lead), state=EntryState.SET_ASIDE, problem=problem)
@@ -116,12 +118,17 @@ class Inbox:
             deletion = inbox.delete().where(sa.tuple_(*inbox.primary_key).in_(doomed))
             return connection.execute(deletion).rowcount
 
+    def _waiting(self, kind: sa.ColumnElement[bool], limit: int) -> list[str]:
+        waiting = sa.select(inbox.c.payload).where(inbox.c.state == EntryState.WAITING, kind)
+        with self._engine.connect() as connection:
+            return list(connection.scalars(waiting.order_by(inbox.c.received_at).limit(limit)))
+
     def _update(self, *where: sa.ColumnElement[bool], **values: object) -> None:
         with self._engine.begin() as connection:
             connection.execute(inbox.update().where(*where).values(values))
 
 
-def _is(entry: Lead | SetAside) -> sa.ColumnElement[bool]:
+def _is(entry: Lead | Nudge | SetAside) -> sa.ColumnElement[bool]:
     return sa.and_(inbox.c.source == entry.source, inbox.c.key == _key(entry))
 
 
@@ -137,7 +144,7 @@ def _row(entry: Entry) -> dict[str, object]:
     match entry:
         case Occurrence():
             state, payload, problem = EntryState.DONE, None, None
-        case Lead():
+        case Lead() | Nudge():
             state, payload, problem = EntryState.WAITING, entry.model_dump_json(), None
         case Unusable():
             state, payload, problem = EntryState.SET_ASIDE, entry.payload, entry.problem

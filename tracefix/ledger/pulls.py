@@ -20,6 +20,14 @@ class Pulls:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
 
+    def open_in(self, repository: str) -> list[sa.RowMapping]:
+        query = pull_requests.select()
+        with self._engine.connect() as connection:
+            rows = connection.execute(
+                query.where(pull_requests.c.repository == repository, _IS_OPEN)
+            )
+            return list(rows.mappings())
+
     def add(self, pull: Pull) -> None:
         values = dict(pull) | dict(pull.attempt.error) | {"attempt": pull.attempt.id}
         row = insert(self._engine, pull_requests).values(

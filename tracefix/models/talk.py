@@ -80,3 +80,15 @@ class CiCheck(Value):
     state: Literal["passed", "failed", "pending"]
     reference: str = ""
     """By which `failure_of` finds it."""
+
+
+class Change(Value):
+    kind: Literal["issue", "pull"]
+    number: int
+    at: datetime
+
+
+class News(Value):
+    at: datetime
+    """By the forge's clock, from just before it was asked."""
+    changes: list[Change]

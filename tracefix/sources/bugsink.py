@@ -72,14 +72,21 @@ class Bugsink:
         if not _is_open(self._api.get(f"issues/{issue_id}/")):
             return
         # The note goes first: a second try that finds the issue muted has nothing left to do.
-        history = self._api.get("issue-history/", issue=issue_id)["results"].items()
-        if all(entry["comment"].text() != note for entry in history):
-            self._api.call("POST", "issue-comments/", json={"issue": issue_id, "comment": note})
+        self._note_once(issue_id, note)
         # 400 says that someone has muted or resolved it meanwhile.
         self._api.call("POST", f"issues/{issue_id}/mute/", accept=[400])
 
+    def note(self, issue: TrackerIssue, text: str) -> None:
+        if self._api.get(f"issues/{_uuid(issue.id)}/"):
+            self._note_once(_uuid(issue.id), text)
+
     def close(self) -> None:
         self._api.close()
+
+    def _note_once(self, issue_id: str, text: str) -> None:
+        history = self._api.get("issue-history/", issue=issue_id)["results"].items()
+        if all(entry["comment"].text() != text for entry in history):
+            self._api.call("POST", "issue-comments/", json={"issue": issue_id, "comment": text})
 
     def _page(self, cursor: str | None) -> Page:
         query = {"state": "open", "sort": "last_seen", "order": "desc"}

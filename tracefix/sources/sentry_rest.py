@@ -64,6 +64,11 @@ class SentryRest(ABC):
             self._note_once(path, mute_note(reason))
             self._api.call("PUT", path, json=self._ARCHIVED)
 
+    def note(self, issue: TrackerIssue, text: str) -> None:
+        path = self._path(self._checked(issue.id))
+        if self._api.get(path):
+            self._note_once(path, text)
+
     def close(self) -> None:
         self._api.close()
 

@@ -1,0 +1,86 @@
+"""The GitHub stand-in's commit statuses, check runs and the logs of Actions."""
+
+from fastapi import APIRouter, Request, Response
+
+from tests.support.github_access import Json, Refusal
+from tests.support.github_rest import Caller, Pager, needing, repository_routes
+from tests.support.github_store import now
+
+Statuses, Checks, Actions = (needing(p, role="write") for p in ("statuses", "checks", "actions"))
+checks, storage = repository_routes(), APIRouter()
+
+
+@checks.post("/statuses/{sha}", status_code=201)
+async def create_status(repo: Statuses, token: Caller, sha: str, body: Json):
+    _must_have(repo, sha)
+    unset = {"context": "default", "description": None, "target_url": None}
+    status = unset | body | {"id": repo.hub.next_id(), "created_at": now(), "updated_at": now()}
+    repo.statuses[sha].append(status)
+    branches = [{"name": name} for name in repo.branches_at(sha)]
+    repo.tell("status", token.user, sha=sha, branches=branches, **status)
+    return status
+
+
+@checks.get("/commits/{sha}/status")
+async def get_combined_status(repo: Statuses, one_page: Pager, sha: str):
+    latest = list({status["context"]: status for status in repo.statuses[sha]}.values())
+    states = {status["state"] for status in latest}
+    state = "success" if states == {"success"} else "pending"
+    state = "failure" if states & {"failure", "error"} else state
+    return {"state": state, "sha": sha, "total_count": len(latest), "statuses": one_page(latest)}
+
+
+@checks.post("/check-runs", status_code=201)
+async def create_check_run(repo: Checks, token: Caller, body: Json):
+    if not token.login.endswith("[bot]"):
+        raise Refusal(403, "You must authenticate via a GitHub App.")
+    _must_have(repo, body["head_sha"])
+    output = dict.fromkeys(("title", "summary", "text")) | body.get("output", {})
+    notes = [{"title": None, "raw_details": None} | one for one in output.pop("annotations", [])]
+    run = {"id": repo.hub.next_id(), "status": "queued", "conclusion": None, "started_at": now()}
+    run |= body | {"output": output, "app": {"slug": token.login.removesuffix("[bot]")}}
+    repo.check_runs[run["id"]], repo.annotations[run["id"]] = run, notes
+    suite = {"head_branch": next(iter(repo.branches_at(run["head_sha"])), None)}
+    action = "completed" if run["conclusion"] else "created"
+    repo.tell("check_run", token.user, action=action, check_run=run | {"check_suite": suite})
+    return run
+
+
+@checks.get("/commits/{sha}/check-runs")
+async def list_check_runs(repo: Checks, one_page: Pager, sha: str):
+    """Each run is in a suite of its own here, so `filter=latest` hides none."""
+    runs = [run for run in reversed(repo.check_runs.values()) if run["head_sha"] == sha]
+    return {"total_count": len(runs), "check_runs": one_page(runs)}
+
+
+@checks.get("/check-runs/{run}")
+async def get_check_run(repo: Checks, run: int):
+    if run not in repo.check_runs:
+        raise Refusal(404, "Not Found")
+    return repo.check_runs[run]
+
+
+@checks.get("/check-runs/{run}/annotations")
+async def list_annotations(repo: Checks, one_page: Pager, run: int):
+    await get_check_run(repo, run)
+    return one_page(repo.annotations[run])
+
+
+@checks.get("/actions/jobs/{job}/logs")
+async def get_log(repo: Actions, job: int):
+    if job not in repo.logs:
+        raise Refusal(404, "Not Found")
+    return Response(None, 302, {"Location": f"{repo.hub.url}/_storage/{repo.name}/{job}"})
+
+
+@storage.get("/_storage/{name}/{job}")
+async def download_log(request: Request, name: str, job: int):
+    """Stands for another host, which must never be sent a token."""
+    if "authorization" in request.headers:
+        return Response(status_code=403)
+    return Response(request.app.state.hub.repositories[name].logs[job])
+
+
+def _must_have(repo, sha):
+    if repo.git("cat-file", "-e", f"{sha}^{{commit}}") is None:
+        raise Refusal(422, f"No commit found for SHA: {sha}")
