@@ -142,6 +142,8 @@ class World:
     def _forge(self, stack):
         (self.folder / "github").mkdir()
         server = stack.enter_context(running_github(self.folder / "github"))
+        # A run polls hundreds of times as often as a deployment does.
+        server.limits.calls_an_hour = server.limits.writings_a_minute = 10**9
         commit(self.folder / "shop", crowd.files(PARTS))
         hosted = Host(server).create(self.folder / "shop")
 

@@ -15,9 +15,12 @@ from itertools import count
 import uvicorn
 from fastapi import APIRouter, FastAPI, Request, Response
 
+from tests.support import github_openapi
 from tests.support.github_access import Access, Refusal, app_routes, bearer, user
 from tests.support.github_checks import checks, storage
 from tests.support.github_issues import issues
+from tests.support.github_limits import Limits
+from tests.support.github_openapi import Mismatch
 from tests.support.github_pulls import pulls
 from tests.support.github_rest import rest
 from tests.support.github_store import GIT_ENV, Stored
@@ -42,6 +45,10 @@ class GitHubStandIn:
         self.forks, self.webhooks = {}, Webhooks()
         self.holding_webhooks = self.webhooks.holding
         self.next_id = count(2**32).__next__  # as on GitHub, too large for 32 bits
+        self.limits = Limits()
+        """On tracefix's tokens. The tests' own looking is not counted."""
+        self.mismatches = []
+        """With the OpenAPI description. The test fails if any is left here."""
         self.refuse_drafts = False
         self.longest_listing = 100_000
         self.git_requests = 0
@@ -61,7 +68,16 @@ class GitHubStandIn:
     def let_in(self, request):
         self.raise_injected(request)
         request.state.token = self.access.recognise(bearer(request))
+        if bearer(request) not in self.tokens.values():
+            self.limits.spend(request)
         return request.state.token
+
+    @contextmanager
+    def noting_mismatch(self, what):
+        try:
+            yield
+        except Mismatch as mismatch:
+            self.mismatches.append(f"{what}: {mismatch}")
 
     def fail_next(self, status, message="Injected", headers=None, *, on=("", "")):
         """Refuse the next REST call, or the next with the method and path ending in `on`."""
@@ -71,6 +87,7 @@ class GitHubStandIn:
         for position, ((method, ending), refusal) in enumerate(self._injected):
             if method in ("", request.method) and request.url.path.endswith(ending):
                 del self._injected[position]
+                request.state.is_injected = True
                 raise refusal
 
     def find(self, owner, name):
@@ -121,8 +138,24 @@ def _http_backend(cgi, body):
     return Response(content, int(headers.pop("Status", "200")[:3]), headers)
 
 
+async def _as_described(request, handle):
+    hub, method, path = request.app.state.hub, request.method, request.url.path
+    if path == (path := path.removeprefix("/api/v3")):
+        return await handle(request)
+    with hub.noting_mismatch(f"{method} {path}"):
+        github_openapi.check_request(method, path, request.query_params, await request.body())
+        answer = await handle(request)
+        body = b"".join([chunk async for chunk in answer.body_iterator])
+        if not getattr(request.state, "is_injected", False):
+            body = github_openapi.reply(method, path, answer.status_code, body)
+        headers = {name: text for name, text in answer.headers.items() if name != "content-length"}
+        return Response(body, answer.status_code, getattr(request.state, "headers", {}) | headers)
+    return Refusal(422, f"Invalid request. {hub.mismatches[-1]}").response
+
+
 @contextmanager
 def running_github(folder):
+    github_openapi.description()
     app = FastAPI(openapi_url=None)
     for routes in (rest, pulls, issues, checks, storage, app_routes, smart_http):
         app.include_router(routes)
@@ -130,7 +163,7 @@ def running_github(folder):
 
     @app.middleware("http")
     async def meddle(request, handle):
-        response, seconds = app.state.hub.meddle(request, await handle(request))
+        response, seconds = app.state.hub.meddle(request, await _as_described(request, handle))
         await asyncio.sleep(seconds)
         return response
 
@@ -145,3 +178,4 @@ def running_github(folder):
             server.should_exit = True
             thread.join()
             app.state.hub.webhooks.close()
+    assert app.state.hub.mismatches == []

@@ -24,7 +24,7 @@ Json = Annotated[dict, Body()]
 
 class Refusal(Exception):
     def __init__(self, status, message, errors=(), headers=None):
-        body = {"message": message, "status": str(status), "documentation_url": "about:blank"}
+        body = {"message": message, "documentation_url": "about:blank"}
         self.response = JSONResponse(body | ({"errors": errors} if errors else {}), status, headers)
 
 

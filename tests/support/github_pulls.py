@@ -25,7 +25,7 @@ pulls = repository_routes()
 async def list_pulls(repo: Pulls, one_page: Pager, state: str = "open", head: str = ""):
     # A `head` without its owner filters nothing.
     found = [
-        {field: value for field, value in pull.items() if field != "merged"}
+        _in_brief(pull)
         for pull in map(repo.pull, reversed(repo.pulls))
         if state in ("all", pull["state"]) and (":" not in head or head == pull["head"]["label"])
     ]
@@ -56,6 +56,10 @@ async def create_pull(repo: Pulls, token: Caller, body: Json):
     repo.copy_head(number, source)
     repo.tell_of_pull(number, "opened", token.user)
     return repo.pull(number)
+
+
+def _in_brief(pull):
+    return {field: value for field, value in pull.items() if field != "merged"}
 
 
 def _end(end, repo, branch):
@@ -159,7 +163,7 @@ def _review(repo, token, number, text, event, comments):
     repo.inline[number] += inline
     if event:
         repo.touch(number)
-        about = {"sender": token.user, "pull_request": repo.pull(number)}
+        about = {"sender": token.user, "pull_request": _in_brief(repo.pull(number))}
         told = review | {"state": review["state"].lower(), "body": text or None}
         repo.tell("pull_request_review", action="submitted", review=told, **about)
         for comment in inline:

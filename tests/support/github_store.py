@@ -6,6 +6,7 @@ from collections import defaultdict
 from datetime import UTC, datetime
 
 from tests.support.github_access import Refusal, user
+from tests.support.github_openapi import delivery
 
 GIT_ENV = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
 _NO_COMMIT = "0" * 40
@@ -77,7 +78,8 @@ class Stored:
         whole = payload | {"repository": self.summary, "sender": sender}
         for hook in self.hooks:
             if event in hook["events"]:
-                self.hub.webhooks.send(hook["config"], event, whole)
+                with self.hub.noting_mismatch(f"webhook {event} {payload.get('action')}"):
+                    self.hub.webhooks.send(hook["config"], event, delivery(event, whole))
 
     def tell_of_pull(self, number, action, sender, **more):
         pull = self.pull(number)

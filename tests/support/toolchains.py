@@ -8,10 +8,12 @@ import pytest
 
 from tracefix.programs import Program
 
+NODE = Program("node", "nodejs>=22", (20, 19))
+
 
 @pytest.fixture
 def node_on_path(monkeypatch):
-    _lead_path(monkeypatch, Program("node", "nodejs>=22", (20, 19)).locate())
+    _lead_path(monkeypatch, NODE.locate())
 
 
 @pytest.fixture

@@ -21,6 +21,8 @@ _GRANTS = (
 
 
 class Gitea(Hosted):
+    _PAGE_SIZE = "limit"
+
     def __init__(self, config: HostedRepo, mirror: Repository | None) -> None:
         assert config.token is not None
         api_url = config.api_url or f"{config.site}/api/v1"

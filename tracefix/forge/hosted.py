@@ -57,6 +57,8 @@ class ForgeApi(Api):
 
 
 class Hosted(ABC):
+    _PAGE_SIZE = "per_page"
+
     def __init__(
         self, config: HostedRepo, mirror: Repository | None, api: ForgeApi, issuer: Issuer
     ) -> None:
@@ -92,7 +94,7 @@ class Hosted(ABC):
 
     @needs(pull_requests="read")
     def open_fixes(self) -> list[OpenFix]:
-        pulls = self._json("GET", "/pulls", params={"state": "open", "per_page": 100, "limit": 100})
+        pulls = self._json("GET", "/pulls", params={"state": "open", self._PAGE_SIZE: 100})
         return [
             OpenFix(branch=pull["head"]["ref"], commit=pull["head"]["sha"], url=pull["html_url"])
             for pull in pulls

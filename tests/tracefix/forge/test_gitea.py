@@ -49,3 +49,14 @@ def test_a_protected_branch_name_is_final(gitea, origin, connect, pin):
     with pytest.raises(TracefixError, match="protected branch") as raised:
         forge.push("tracefix/1", pin(forge), FIX, "Fix")
     assert not isinstance(raised.value, TransientError)
+
+
+def test_only_an_administrator_s_token_can_ask_who_may_write(gitea, origin, connect):
+    repo = gitea.create(origin)
+    with pytest.raises(TracefixError, match="an account that administers this repository"):
+        connect(repo.settings | {"token": repo.server.tokens["writer"]}).may_write("stranger")
+
+    repo.fork_pull({"a.txt": "a"})
+    personal = {"url": f"{repo.server.url}/stranger/{repo.name}"}
+    talk = connect(repo.settings | personal | {"token": repo.server.tokens["stranger"]})
+    assert [talk.may_write(login) for login in ("stranger", "writer")] == [True, False]

@@ -13,11 +13,13 @@ from tracefix.forge.providers import open_hosted
 from tracefix.forge.talk import marker
 from tracefix.git import File
 
+pytestmark = pytest.mark.slow
+
 CHANGE = {"app.py": "better\n"}
 FIXED = {"app.py": File(b"fixed\n"), "old.txt": None}
 
 
-@pytest.fixture(params=[pytest.param("gitea", marks=pytest.mark.slow), "github", "github_app"])
+@pytest.fixture(params=["gitea", "github", "github_app"])
 def repo(request, origin):
     return request.getfixturevalue(request.param).create(origin)
 

@@ -208,6 +208,9 @@ def test_a_real_issue_is_muted_with_one_note_and_a_resolved_one_is_left(bugsink,
 
     assert bugsink.api("GET", f"issues/{noise.id}/")["is_muted"]
     assert (notes(noise), notes(fixed)) == (["Muted by tracefix: A bot, says `@ops`."], [])
+    for _ in range(2):
+        source.note(fixed, "Merged.")
+    assert notes(fixed) == ["Merged."]
     assert source.poll(None, LONG_AGO).found == []
 
 

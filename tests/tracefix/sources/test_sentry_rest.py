@@ -205,6 +205,13 @@ def test_muting_leaves_one_inert_note_however_often_it_is_tried(tracker, connect
     assert tracker.notes[number] == [r"Muted by tracefix: A bot, says `@ops` \<b\>"]
 
 
+def test_a_note_is_left_once_even_on_a_resolved_issue_and_not_on_a_deleted_one(tracker, connect):
+    number = tracker.add_issue(status="resolved")
+    for one in (number, number, "9"):
+        connect().note(issue(one), "Merged.")
+    assert tracker.notes == {number: ["Merged."]}
+
+
 def test_a_resolved_archived_or_deleted_issue_is_left_alone(tracker, connect):
     for number in (tracker.add_issue(status="resolved"), tracker.add_issue(status="ignored"), "9"):
         connect().mute(issue(number), "Noise.")
