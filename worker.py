@@ -17,9 +17,11 @@ from activities.budget import BudgetActivities
 from activities.chat import ChatActivities
 from activities.clients import Clients
 from activities.errors import ErrorActivities
+from activities.follow_ups import FollowUpActivities
 from activities.gate import GateActivities
 from activities.housekeeping import HousekeepingActivities
 from activities.intake import IntakeActivities
+from activities.issues import IssueActivities
 from activities.outside import OutsideActivities
 from activities.publishing import PublishingActivities
 from activities.pulls import PullActivities
@@ -37,8 +39,10 @@ from workflows.budget import BudgetWorkflow
 from workflows.chat import ChatWorkflow
 from workflows.error import ErrorWorkflow
 from workflows.fix import FixWorkflow
+from workflows.follow_up import FollowUpWorkflow
 from workflows.housekeeping import HousekeepingWorkflow
 from workflows.intake import IntakeWorkflow
+from workflows.issue import IssueWorkflow
 from workflows.poll import PollWorkflow
 from workflows.pull_request import PullRequestWorkflow
 
@@ -47,6 +51,8 @@ WORKFLOWS = [
     ErrorWorkflow,
     FixWorkflow,
     PullRequestWorkflow,
+    FollowUpWorkflow,
+    IssueWorkflow,
     BudgetWorkflow,
     ChatWorkflow,
     PollWorkflow,
@@ -62,6 +68,8 @@ ACTIVITIES: list[type[Activities]] = [
     ApprovalActivities,
     PublishingActivities,
     PullActivities,
+    FollowUpActivities,
+    IssueActivities,
     BudgetActivities,
     ChatActivities,
     HousekeepingActivities,

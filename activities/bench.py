@@ -28,7 +28,9 @@ def bench_at(clients: Clients, site: Site, turn: int) -> Workbench:
     return bench
 
 
-def _inquiry(clients: Clients, attempt: Attempt) -> Inquiry:
+def _inquiry(clients: Clients, attempt: Attempt) -> Inquiry | None:
+    if attempt.is_follow_up:  # an answer is published with no gate, and could quote a customer
+        return None
     config = clients.codebase(attempt.error).config.investigate
     issue = clients.dossier(attempt).event.read().issue if config.tracker else None
     return Inquiry(config, clients.redactor, clients.reception.trackers, issue)

@@ -1,6 +1,7 @@
 """Carries claims to the budget's workflow, and keeps its books."""
 
 import asyncio
+import sys
 from datetime import datetime
 
 from temporalio import activity
@@ -51,7 +52,8 @@ class BudgetActivities(Activities):
     @step("count_occurrences")
     def count_occurrences(self, errors: list[ErrorKey]) -> list[int]:
         counts = self.clients.ledger.errors.in_production(errors)
-        return [counts.get(error, 0) for error in errors]
+        # What is no error is a follow-up, for which a person is waiting.
+        return [counts.get(error, sys.maxsize) for error in errors]
 
     @step("post_holdings")
     def post_holdings(self, holdings: Holdings) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 from urllib.parse import quote
 
 from tracefix import edits
+from tracefix.agents.briefing import INSTRUCTION_FILES
 from tracefix.blobs import BlobStore
 from tracefix.codebase import Codebase
 from tracefix.config.service import Config
@@ -18,9 +19,13 @@ from tracefix.meter import Meter
 from tracefix.models.attempt import Attempt, Proposal, Site
 from tracefix.models.budget import Lease
 from tracefix.models.error import ErrorKey
+from tracefix.models.follow_up import FollowUp
 from tracefix.reception import Reception
 from tracefix.redact import Redactor
+from tracefix.runners import plan
 from tracefix.runners.suite import Suite
+
+SETTINGS = (plan.FILE, *INSTRUCTION_FILES)
 
 
 @dataclass(frozen=True)
@@ -36,19 +41,35 @@ class Clients:
     is_searchable: bool = False
     """Whether Temporal knows tracefix's search attributes."""
 
+    def repository(self, name: str) -> Codebase:
+        if name not in self.codebases:
+            raise InputError(f"[repos.{name}] has left the configuration; put it back.")
+        return self.codebases[name]
+
     def codebase(self, error: ErrorKey) -> Codebase:
-        if error.repository not in self.codebases:
-            raise InputError(f"[repos.{error.repository}] has left the configuration; put it back.")
-        return self.codebases[error.repository]
+        return self.repository(error.repository)
+
+    def follow_up(self, attempt: Attempt) -> FollowUp | None:
+        return self.dossier(attempt).follow_up.read() if attempt.is_follow_up else None
 
     def tree(self, site: Site) -> Tree:
-        return self.codebase(site.attempt.error).tree(site.commit)
+        """A pull request's author does not choose the rules that it is followed up by."""
+        codebase = self.codebase(site.attempt.error)
+        tree, follow_up = codebase.tree(site.commit), self.follow_up(site.attempt)
+        if follow_up is None:
+            return tree
+        base = codebase.tree(follow_up.base_head)
+        theirs = (path for path in SETTINGS if tree.entries.get(path) != base.entries.get(path))
+        return tree.changed({path: base.read(path) for path in theirs})
 
     def patched(self, proposal: Proposal) -> Tree:
         verdict = self.dossier(proposal.attempt).verdict(proposal.turn)
         return edits.apply(self.tree(proposal), verdict.edits)
 
     def suite(self, site: Site) -> Suite | None:
+        """None for a fork, whose set-up would run a stranger's code with the network on."""
+        if (follow_up := self.follow_up(site.attempt)) and follow_up.pull.is_fork:
+            return None
         audit = partial(self.ledger.audit.add, site.attempt.id)
         return self.codebase(site.attempt.error).suite(self.tree(site), audit)
 

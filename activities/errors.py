@@ -18,7 +18,7 @@ from tracefix.llm import Reply, Request
 from tracefix.models import Value
 from tracefix.models.attempt import Attempt, Ending, Outcome
 from tracefix.models.budget import Lease
-from tracefix.models.error import Decision, ErrorKey, Standing, Triage
+from tracefix.models.error import Decision, ErrorKey, Standing, State, Triage
 from tracefix.models.event import ErrorEvent
 from tracefix.models.usage import Usage
 
@@ -51,6 +51,17 @@ class NewStanding(Value):
 class TriageRequest(Value):
     lease: Lease
     occurrences: int
+
+
+class Taking(Value):
+    dispatch: str
+    standing: Standing
+
+
+class Taken(Value):
+    who: str = ""
+    starts_attempt: bool = False
+    is_refused: bool = False
 
 
 class ErrorActivities(Activities):
@@ -102,6 +113,8 @@ class ErrorActivities(Activities):
     @step("find_obstacle")
     def find_obstacle(self, error: ErrorKey) -> str | None:
         """Why no attempt may start by itself, whatever triage says."""
+        if self.clients.ledger.dispatches.taken_for(error):
+            return None
         errors = self.clients.ledger.errors
         name, event = errors.get(error).source, errors.event(error)
         source = self.clients.config.sources.get(name)
@@ -114,6 +127,26 @@ class ErrorActivities(Activities):
             "Triage chose fix, but with no stack trace a fix can be neither found nor proven. "
             f"To try anyway, set fix_without_trace under [sources.{name}]."
         )
+
+    @step("take_dispatch")
+    def take_dispatch(self, taking: Taking) -> Taken:
+        """One that was delivered twice has its attempt already, and starts no other."""
+        ledger, standing = self.clients.ledger, taking.standing
+        if (dispatch := ledger.dispatches.get(taking.dispatch)) is None:
+            return Taken()
+        following = Attempt(error=dispatch.error, number=standing.attempts + 1)
+        if not (dispatch.attempt or dispatch.refusal):
+            pulls = [one.pull for one in ledger.pulls.of(dispatch.error) if one.state == "open"]
+            running = following.model_copy(update={"number": standing.attempts})
+            if pulls:
+                where = pulls[-1].url or pulls[-1].branch
+                answer = {"refusal": f"A fix is open already, at {where}. Close it first."}
+            else:
+                answer = {"attempt": (running if standing.state is State.FIXING else following).id}
+            ledger.dispatches.update(dispatch.id, **answer)
+            dispatch = dispatch.model_copy(update=answer)
+        is_new = dispatch.attempt == following.id
+        return Taken(who=dispatch.who, starts_attempt=is_new, is_refused=bool(dispatch.refusal))
 
     @step("mute_issue")
     def mute(self, error: ErrorKey) -> None:

@@ -5,13 +5,14 @@ from tracefix import edits
 from tracefix.dossier import Text
 from tracefix.gate import elsewhere, review, strength
 from tracefix.gate.elsewhere import ExistingFix
-from tracefix.gate.judge import judge, judge_unrun
+from tracefix.gate.judge import judge, judge_amendment, judge_unrun
 from tracefix.gate.patch import Patch
 from tracefix.gate.trial import Trial
 from tracefix.meter import OverBudget
 from tracefix.models import Value
 from tracefix.models.attempt import Proposal, Site
 from tracefix.models.budget import Lease
+from tracefix.models.follow_up import Errand, FollowUp
 from tracefix.models.gate import GateReport, Level, Tally
 from tracefix.models.usage import Usage
 
@@ -73,6 +74,8 @@ class GateActivities(Activities):
 
     @step("find_existing_fix")
     def find_existing_fix(self, proposal: Proposal) -> ExistingFix | None:
+        if proposal.attempt.is_follow_up:
+            return None
         dossier, head = self.clients.dossier(proposal.attempt), proposal.commit
         report, codebase = (
             dossier.gate_report(proposal).read(),
@@ -101,10 +104,11 @@ class GateActivities(Activities):
         patch = Patch(clients.tree(proposal), clients.patched(proposal))
         diff = clients.redactor.source(patch.diff(context=CONTEXT_FOR_REVIEW))
         report = dossier.gate_report(proposal).read()
+        wish = asked.wish if (asked := self._amendment(proposal)) else None
         try:
             reply = clients.meter(request.lease).once(
                 dossier.review(proposal.turn),
-                lambda: review.request(clients.config.model, dossier.event.read(), diff),
+                lambda: review.request(clients.config.model, dossier.event.read(), diff, wish),
             )
         except OverBudget as shortfall:
             if shortfall.cap == "minutes":
@@ -124,14 +128,32 @@ class GateActivities(Activities):
         base = self.clients.tree(proposal)
         rules = self.clients.codebase(proposal.attempt.error).rules(base)
         event, redactor = self.clients.dossier(proposal.attempt).event.read(), self.clients.redactor
-        if trial := self._trial(proposal):
+        trial, amendment = self._trial(proposal), self._amendment(proposal)
+        if trial and amendment:
+            was_asked_for = amendment.errand is Errand.REQUEST
+            return judge_amendment(trial, rules, event, redactor, was_asked_for=was_asked_for)
+        if trial:
             return judge(trial, rules, event, redactor)
         patch = Patch(base, self.clients.patched(proposal), known_source=event.affected_files)
-        return judge_unrun(patch, rules, event, redactor)
+        return judge_unrun(patch, rules, event, redactor, is_fix=amendment is None)
+
+    def _amendment(self, proposal: Proposal) -> FollowUp | None:
+        """A refresh is not one: it is the first fix again, and is judged as that was."""
+        follow_up = self.clients.follow_up(proposal.attempt)
+        return follow_up if follow_up and follow_up.errand is not Errand.REFRESH else None
+
+    def _lowest_level(self, proposal: Proposal) -> Level:
+        """Never more than such a change can reach."""
+        lowest = self.clients.codebase(proposal.attempt.error).lowest_level(
+            self.clients.tree(proposal)
+        )
+        if amendment := self._amendment(proposal):
+            most = Level.UNTESTED if amendment.pull.is_fork else Level.TESTED
+            return most if most.is_below(lowest) else lowest
+        return lowest
 
     def _judgement(self, proposal: Proposal, report: GateReport) -> Judgement:
-        codebase = self.clients.codebase(proposal.attempt.error)
-        lowest, reason = codebase.lowest_level(self.clients.tree(proposal)), report.reason[:3000]
+        lowest, reason = self._lowest_level(proposal), report.reason[:3000]
         is_accepted = not report.level.is_below(lowest)
         if not is_accepted and report.level is not Level.REJECTED:
             reason = (

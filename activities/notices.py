@@ -7,7 +7,7 @@ from tracefix.models.attempt import NEXT_STEPS, Attempt, Ending, Outcome, Propos
 from tracefix.models.error import ErrorKey, Standing, State
 from tracefix.models.notice import Notice, Occasion
 from tracefix.models.order import Question
-from tracefix.models.pull import Closure
+from tracefix.models.pull import Turnabout
 
 DIFF_CHARACTERS = 200_000
 
@@ -29,6 +29,8 @@ def of_question(clients: Clients, question: Question) -> None:
 
 
 def of_ending(clients: Clients, attempt: Attempt, ending: Ending) -> None:
+    if ending.outcome in (Outcome.ANSWERED, Outcome.UNAFFECTED):
+        return
     facts = ending.model_dump(include={"reason", "level", "root_cause", "branch", "pull_request"})
     facts |= {"verdict": ending.outcome, "next_step": NEXT_STEPS[ending.outcome]}
     occasion: Occasion = "pull_request" if ending.outcome is Outcome.PR_OPENED else "ending"
@@ -37,10 +39,10 @@ def of_ending(clients: Clients, attempt: Attempt, ending: Ending) -> None:
     _leave(clients, occasion, attempt, "ending", dollars=ending.usage.dollars, **facts)
 
 
-def of_closure(clients: Clients, closure: Closure) -> None:
-    pull = closure.pull
-    facts = {"verdict": closure.state, "branch": pull.branch, "pull_request": pull.url}
-    _leave(clients, "pull_request", pull.attempt, closure.state, reason=closure.reason, **facts)
+def of_turnabout(clients: Clients, turnabout: Turnabout) -> None:
+    pull = turnabout.pull
+    facts = {"verdict": turnabout.state, "branch": pull.branch, "pull_request": pull.url}
+    _leave(clients, "pull_request", pull.attempt, turnabout.state, reason=turnabout.reason, **facts)
 
 
 def _evidence(clients: Clients, proposal: Proposal) -> dict[str, Any]:
@@ -63,13 +65,15 @@ def _leave(
     channels = [name for name, one in clients.config.notify.items() if occasion in one.events]
     if not channels:
         return
-    record = clients.ledger.errors.get(subject.error if isinstance(subject, Attempt) else subject)
+    error = subject.error if isinstance(subject, Attempt) else subject
+    record = clients.ledger.errors.find(error)
+    titled = record or clients.ledger.attempts.of(error)[0]  # a follow-up has no error
     notice = Notice(
         id=f"{subject.workflow_id}/{about}",
         occasion=occasion,
-        error=record.key,
-        title=record.title,
-        occurrences=record.count.occurrences,
+        error=error,
+        title=titled.title,
+        occurrences=record.count.occurrences if record else 1,
         attempt=subject.id if isinstance(subject, Attempt) else None,
         workflow_url=clients.workflow_url(subject.workflow_id),
         **facts,

@@ -2,9 +2,11 @@
 
 import hashlib
 
+from activities.clients import Clients
 from activities.step import Activities, step
 from tracefix import description
 from tracefix.dossier import Text
+from tracefix.gate.patch import Patch
 from tracefix.models import Value
 from tracefix.models.attempt import Attempt, Proposal
 from tracefix.models.error import Triage
@@ -32,12 +34,27 @@ class Course(Value):
     why: str = ""
     """Why it needs approval, besides `publish`."""
     approval_seconds: float
+    turned_down: str | None = None
+    """Why it is not to be proposed at all."""
 
 
 class Publication(Value):
     proposal: Proposal
     approval: Order | None
     takes_slot: bool
+
+
+def course_of(
+    clients: Clients, proposal: Proposal, publish: str, *, may_hold: bool = True
+) -> Course:
+    diff = clients.patched(proposal).diff_since(clients.tree(proposal))
+    cautions = clients.dossier(proposal.attempt).cautions(proposal)
+    return Course(
+        diff=_digest(diff),
+        publish="approve" if cautions and publish == "auto" and may_hold else publish,
+        why=" ".join(cautions)[:2000],
+        approval_seconds=clients.config.approval.timeout_hours * 3600,
+    )
 
 
 class PublishingActivities(Activities):
@@ -51,16 +68,10 @@ class PublishingActivities(Activities):
         clients, proposal = self.clients, account.proposal
         slot = clients.dossier(proposal.attempt).description(proposal)
         slot.once(lambda: Text(text=self._description(account)))
-        diff = clients.patched(proposal).diff_since(clients.tree(proposal))
         publish = clients.codebase(proposal.attempt.error).config.publish
-        cautions = clients.dossier(proposal.attempt).cautions(proposal)
-        is_held = cautions and publish == "auto" and not account.is_by_hand
-        return Course(
-            diff=hashlib.sha256(diff.encode(errors="surrogatepass")).hexdigest()[:16],
-            publish="approve" if is_held else publish,
-            why=" ".join(cautions)[:2000],
-            approval_seconds=clients.config.approval.timeout_hours * 3600,
-        )
+        course = course_of(clients, proposal, publish, may_hold=not account.is_by_hand)
+        turned_down = None if account.is_by_hand else self._turned_down(proposal)
+        return course.model_copy(update={"turned_down": turned_down})
 
     @step("open_pull_request")
     def open_pull_request(self, publication: Publication) -> Pull:
@@ -77,11 +88,32 @@ class PublishingActivities(Activities):
         body = description.approved(dossier.description(proposal).read().text, publication.approval)
         opened = forge.open_draft(plan.branch, plan.base, description.title(event), body)
         pull = Pull(
-            attempt=attempt, branch=plan.branch, base=plan.base, commit=commit, **dict(opened)
+            attempt=attempt,
+            branch=plan.branch,
+            base=plan.base,
+            commit=commit,
+            digest=self._essence(proposal),
+            **dict(opened),
         )
         if publication.takes_slot:
             clients.ledger.pulls.add(pull)
         return pull
+
+    def _turned_down(self, proposal: Proposal) -> str | None:
+        """Another error can lead to the same fix. Only a person can ask for that again."""
+        ledger, attempt = self.clients.ledger, proposal.attempt
+        closed = ledger.pulls.turned_down(attempt.error.repository, self._essence(proposal))
+        dispatches = ledger.dispatches.taken_for(attempt.error)
+        if not closed or any(dispatch.attempt == attempt.id for dispatch in dispatches):
+            return None
+        where = closed.pull.url or closed.pull.branch
+        return f"The same fix was closed without a merge, at {where}. {closed.why}".strip()
+
+    def _essence(self, proposal: Proposal) -> str:
+        """The same for the same fix, whatever its tests and wherever its lines have moved."""
+        patch = Patch(self.clients.tree(proposal), self.clients.patched(proposal))
+        lines = patch.diff(*patch.source, context=0).splitlines()
+        return _digest("\n".join(" ".join(line.split()) for line in lines if line[:1] in "+-"))
 
     def _description(self, account: Account) -> str:
         clients, proposal, attempt = self.clients, account.proposal, account.proposal.attempt
@@ -96,7 +128,12 @@ class PublishingActivities(Activities):
             report=dossier.report(proposal),
             usage=clients.ledger.spend.on_attempt(attempt.id)
             + (triage.usage if triage else Usage()),
+            issues=clients.ledger.issues.of(attempt.error),
             trail=dossier.trail(),
             cautions=dossier.cautions(proposal),
             workflow_url=clients.workflow_url(attempt.workflow_id),
         ).render(clients.redactor.text)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]

@@ -12,6 +12,7 @@ from tracefix.models.attempt import Proposal
 from tracefix.models.error import Triage
 from tracefix.models.event import ErrorEvent
 from tracefix.models.fix import Verdict
+from tracefix.models.follow_up import Errand
 from tracefix.models.gate import GateReport
 from tracefix.models.order import Order
 from tracefix.models.usage import Usage
@@ -24,13 +25,31 @@ def title(event: ErrorEvent) -> str:
     functions = [frame.function or "" for frame in ours]
     places = [*filter(_is_name, reversed(event.affected_files)), *filter(_is_name, functions)]
     what = event.type if _is_name(event.type) else "an error"
+    if not (event.type or event.has_trace):  # then its first words are all that there is
+        what = " ".join(list(filter(_is_name, re.split(r"[\s,;]+", event.title)))[:10]) or what
+        return f"Fix: {what}"
     return f"Fix {what} in {places[-1]}" if places else f"Fix {what}"
 
 
 def commit_message(event: ErrorEvent, summary: str) -> str:
+    return _message(title(event), summary)
+
+
+def amendment_message(errand: Errand, summary: str) -> str:
+    return _message(
+        "Repair what CI found" if errand is Errand.REPAIR else "Follow the review", summary
+    )
+
+
+def tracker_url(event: ErrorEvent) -> str | None:
+    url = event.issue and event.issue.url
+    return quote(url, safe=":/?&=%#") if url and url.startswith("http") else None
+
+
+def _message(subject: str, summary: str) -> str:
     # Forges act on "fixes #1" and "@name" in a commit message, where no escape exists.
     summary = re.sub(r"(?i)([@#!]|\bGH-|/issues/|/pulls?/)(?=\w)", r"\1 ", summary)
-    return f"{title(event)}\n\n{textwrap.fill(summary.replace(chr(0), ''), 72)}\n"
+    return f"{subject}\n\n{textwrap.fill(summary.replace(chr(0), ''), 72)}\n"
 
 
 def approved(body: str, approval: Order | None) -> str:
@@ -52,6 +71,7 @@ class Description:
     report: GateReport
     turns: int
     usage: Usage
+    issues: list[int]
     trail: list[str]
     cautions: list[str]
     workflow_url: str | None
@@ -62,11 +82,6 @@ class Description:
             reasons = changed.setdefault(clean_path(edit.path), [])
             if edit.why and edit.why not in reasons:
                 reasons.append(edit.why)
-        values = vars(self) | {"changed": changed, "issue_url": self._issue_url}
+        values = vars(self) | {"changed": changed, "issue_url": tracker_url(self.event)}
         # Redacted before it is escaped, since a backslash in the middle would disguise a secret.
         return render("description", **values, prose=lambda text: prose(redact(text)))
-
-    @property
-    def _issue_url(self) -> str | None:
-        url = self.event.issue and self.event.issue.url
-        return quote(url, safe=":/?&=%#") if url and url.startswith("http") else None

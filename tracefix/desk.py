@@ -8,10 +8,13 @@ from dataclasses import dataclass
 
 from tracefix.errors import InputError
 from tracefix.ledger import Ledger
-from tracefix.models.order import Command, Order
+from tracefix.models.dispatch import Dispatch
+from tracefix.models.error import ErrorKey
+from tracefix.models.order import Command, Order, Via
+from tracefix.models.pull import PullState
 from tracefix.redact import Redactor
 
-NAME_CHARACTERS, REASON_CHARACTERS = 200, 2000
+NAME_CHARACTERS, REASON_CHARACTERS, HINT_CHARACTERS = 200, 2000, 8000
 
 
 class OutOfTurn(InputError):
@@ -33,14 +36,34 @@ class Desk:
         self.ledger.orders.add(uuid.uuid4().hex, order)
         return order
 
+    def dispatch(self, error: ErrorKey, who: str, via: Via, hint: str = "") -> Dispatch:
+        if not who.strip():
+            raise InputError("A dispatch needs the name of who gives it.")
+        if len(hint) > HINT_CHARACTERS:
+            raise InputError(f"The hint is over {HINT_CHARACTERS:,} characters; shorten it.")
+        for record in self.ledger.pulls.of(error):
+            if record.state is PullState.OPEN:
+                where = record.pull.url or record.pull.branch
+                raise OutOfTurn(f"A fix is open already, at {where}; close it first.")
+        who, hint = (
+            self._storable(" ".join(who.split()), NAME_CHARACTERS),
+            self._storable(hint, HINT_CHARACTERS),
+        )
+        dispatch = Dispatch(id=uuid.uuid4().hex, error=error, who=who, via=via, hint=hint)
+        self.ledger.dispatches.add(dispatch)
+        return dispatch
+
     def tidied(self, order: Order) -> Order:
         def storable(text: str, length: int) -> str:
-            text = text[: length * 10].replace("\0", "").encode(errors="replace").decode()
-            return self.redactor.text(" ".join(text.split()))[:length]
+            return self._storable(" ".join(text.split()), length)
 
         who, why = storable(order.who, NAME_CHARACTERS), storable(order.why, REASON_CHARACTERS)
         diff = storable(order.diff or "", NAME_CHARACTERS).lower() or None
         return order.model_copy(update={"who": who, "why": why, "diff": diff})
+
+    def _storable(self, text: str, length: int) -> str:
+        text = text[: length * 10].replace("\0", "").encode(errors="replace").decode()
+        return self.redactor.text(text)[:length]
 
     def _checked(self, order: Order, attempt_id: str) -> Order:
         record = self.ledger.attempts.get(attempt_id)

@@ -10,6 +10,7 @@ from tracefix.models import Value
 from tracefix.models.attempt import Attempt, Links, Plan, Proposal
 from tracefix.models.event import ErrorEvent
 from tracefix.models.fix import Verdict
+from tracefix.models.follow_up import Exchange, FollowUp
 from tracefix.models.gate import GateReport
 from tracefix.models.round import Assignment, Grant, Handover
 
@@ -24,6 +25,9 @@ class Dossier:
         self.plan = self._slot("plan", Plan)
         self.links = self._slot("links", Links)
         self.event = self._slot("event", ErrorEvent)
+        self.background = self._slot("background", Text)
+        self.follow_up = self._slot("follow-up", FollowUp)
+        self.exchange = self._slot("exchange", Exchange)
         self.briefing = self._slot("briefing", Briefing)
 
     def prompt(self, turn: int) -> Slot[Prompt]:

@@ -14,16 +14,18 @@ from activities.budget import tell_budget
 from tracefix import telemetry
 from tracefix.config.service import Config
 from tracefix.ledger import Ledger
-from tracefix.ledger.entries import Lead
+from tracefix.ledger.entries import Lead, Nudge
 from tracefix.ledger.errors import ErrorRecord
+from tracefix.ledger.tables import now
 from tracefix.markdown import code
-from tracefix.models.pull import Pull
+from tracefix.models.dispatch import Dispatch
+from tracefix.models.pull import Pull, Watch
 from tracefix.models.run import ErrorRun
+from tracefix.models.talk import Topic
 from tracefix_app import orders, schedules
 from workflows import chat
 from workflows.error import ErrorWorkflow
 from workflows.intake import IntakeWorkflow
-from workflows.pull_request import PullRequestWorkflow
 
 BATCH = 50
 REST_SECONDS = 0.25
@@ -74,6 +76,8 @@ class Forwarder:
             *(partial(deliver, order) for order in ledger.orders.undelivered()),
             *(partial(self._follow, lead) for lead in ledger.inbox.leads(BATCH)),
             *(partial(self._report, news) for news in ledger.errors.news(BATCH, rates)),
+            *(partial(self._dispatch, one) for one in ledger.dispatches.undelivered()),
+            *(partial(self._pass_on, nudge) for nudge in ledger.inbox.nudges(BATCH)),
             *(partial(self._watch, pull) for pull in ledger.pulls.unwatched(BATCH)),
             *(partial(self._notify, channel) for channel in ledger.notices.waiting_channels()),
         ]
@@ -98,28 +102,49 @@ class Forwarder:
 
     async def _report(self, news: ErrorRecord) -> None:
         with telemetry.arrival(news.source, news.key, since=news.last_seen):
-            await self._client.start_workflow(
-                ErrorWorkflow.run,
-                ErrorRun(error=news.key),
-                id=news.key.workflow_id,
-                task_queue=self._task_queue,
-                start_signal="seen",
-                start_signal_args=[news.count],
-                static_summary=code(news.title),
-            )
+            await self._tell_error(news, "seen", news.count)
         await asyncio.to_thread(self._ledger.errors.mark_forwarded, news)
 
+    async def _dispatch(self, dispatch: Dispatch) -> None:
+        record = await asyncio.to_thread(self._ledger.errors.get, dispatch.error)
+        with telemetry.arrival(dispatch.via, record.key, since=now()):
+            await self._tell_error(record, "dispatch", dispatch.id)
+        await asyncio.to_thread(self._ledger.dispatches.update, dispatch.id, is_delivered=True)
+
+    async def _tell_error(self, record: ErrorRecord, signal: str, argument: object) -> None:
+        await self._client.start_workflow(
+            ErrorWorkflow.run,
+            ErrorRun(error=record.key),
+            id=record.key.workflow_id,
+            task_queue=self._task_queue,
+            start_signal=signal,
+            start_signal_args=[argument],
+            static_summary=code(record.title),
+        )
+
+    async def _pass_on(self, nudge: Nudge) -> None:
+        topic = nudge.topic
+        if topic.kind == "issue":
+            await self._nudge("IssueWorkflow", topic)
+        else:
+            await self._nudge(
+                "PullRequestWorkflow", Watch(repository=topic.repository, number=topic.number)
+            )
+        await asyncio.to_thread(self._ledger.inbox.mark_forwarded, nudge)
+
     async def _watch(self, pull: Pull) -> None:
+        await self._nudge("PullRequestWorkflow", pull.watch)
+        await asyncio.to_thread(self._ledger.pulls.mark_watched, pull)
+
+    async def _nudge(self, workflow: str, subject: Topic | Watch) -> None:
         with telemetry.untraced():
             await self._client.start_workflow(
-                PullRequestWorkflow.run,
-                pull,
-                id=pull.workflow_id,
+                workflow,
+                subject,
+                id=subject.workflow_id,
                 task_queue=self._task_queue,
-                id_conflict_policy=_ONCE,
-                static_summary=code(pull.url or pull.branch),
+                start_signal="nudge",
             )
-        await asyncio.to_thread(self._ledger.pulls.mark_watched, pull)
 
     async def _notify(self, channel: str) -> None:
         with telemetry.untraced():

@@ -15,16 +15,24 @@ from workflows.labels import label
 from workflows.leases import Interrupted, Leases, tell_budget
 
 with workflow.unsafe.imports_passed_through():
-    from activities.errors import ErrorActivities, NewStanding, Recollection, TriageRequest
+    from activities.errors import ErrorActivities, NewStanding, Recollection, Taking, TriageRequest
+    from activities.issues import IssueActivities
     from tracefix.markdown import code, prose
     from tracefix.models.attempt import Attempt, Ending
     from tracefix.models.budget import Lease, Work
     from tracefix.models.error import Count, Decision, Standing, State, Triage
-    from tracefix.models.pull import Closure
+    from tracefix.models.pull import Turnabout
     from tracefix.models.run import ErrorRun
     from workflows import policies
     from workflows.inputs import FixRequest
-    from workflows.standing import needs_triage, next_attempt_at, retry_after, state_after, tempered
+    from workflows.standing import (
+        needs_triage,
+        next_attempt_at,
+        retry_after,
+        state_after,
+        state_after_turn,
+        tempered,
+    )
 
 LEASES_FOR_TRIAGE = 3
 """An outage can outlast a lease, and calls that go unanswered can use one up."""
@@ -37,8 +45,8 @@ class ErrorWorkflow:
     @workflow.init
     def __init__(self, start: ErrorRun) -> None:
         self._error, self._count = start.error, start.count
-        self._ending, self._closure = start.ending, start.closure
-        self._has_news = start.has_news
+        self._ending, self._turnabout = start.ending, start.turnabout
+        self._has_news, self._dispatches = start.has_news, list(start.dispatches)
         self._standing = Standing()
         self._leases = Leases(start.error)
         self._child: asyncio.Task[None] | None = None
@@ -51,18 +59,20 @@ class ErrorWorkflow:
         while await self._has_work():
             if self._ending:
                 await self._learn_from(self._ending)
+            elif self._turnabout and self._standing.state is not State.FIXING:
+                turnabout, self._turnabout = self._turnabout, None
+                await self._become(state_after_turn(turnabout.state), turnabout.reason)
+            elif self._dispatches:
+                await self._obey(self._dispatches.pop(0))
             elif self._standing.state is State.FIXING:
                 await self._watch_attempt()
-            elif closure := self._closure:
-                self._closure = None
-                await self._become(State(closure.state), closure.reason)
             elif self._count.occurrences and not self._count.in_production:
                 wanted = ", ".join(self._rules.environments)
                 await self._become(State.FILTERED, f"It was seen only outside: {wanted}.")
             elif needs_triage(self._standing, self._count):
                 await self._triage()
             elif (due := next_attempt_at(self._standing, self._count)) and due <= workflow.now():
-                await self._start_attempt(self._standing.triage)
+                await self._try_to_fix(self._standing.triage)
             if workflow.info().is_continue_as_new_suggested():
                 workflow.continue_as_new(self._carried())
 
@@ -76,8 +86,12 @@ class ErrorWorkflow:
         self._ending = ending
 
     @workflow.signal
-    def pull_request_closed(self, closure: Closure) -> None:
-        self._closure = closure
+    def pull_request_changed(self, turnabout: Turnabout) -> None:
+        self._turnabout = turnabout
+
+    @workflow.signal
+    def dispatch(self, dispatch_id: str) -> None:
+        self._dispatches.append(dispatch_id)
 
     @workflow.signal
     def lease_granted(self, lease: Lease) -> None:
@@ -95,7 +109,7 @@ class ErrorWorkflow:
         """False once the error is idle, with no attempt running and none to come."""
 
         def has_news() -> bool:
-            return bool(self._has_news or self._ending or self._closure)
+            return bool(self._has_news or self._ending or self._turnabout or self._dispatches)
 
         if self._standing.state is State.FIXING:
             return True
@@ -122,7 +136,7 @@ class ErrorWorkflow:
             case Decision.MONITOR:
                 await self._become(State.MONITORING, triage.reasoning, triage=triage)
             case Decision.FIX:
-                await self._start_attempt(triage)
+                await self._try_to_fix(triage)
 
     async def _ask_for_triage(self) -> Triage:
         leases_left, occurrences = LEASES_FOR_TRIAGE, None
@@ -146,7 +160,16 @@ class ErrorWorkflow:
             reason = f"{triage.reasoning} It could not be muted: {policies.explain(error)}"
             await self._become(State.IGNORED, reason)
 
-    async def _start_attempt(self, triage: Triage | None) -> None:
+    async def _obey(self, dispatch_id: str) -> None:
+        taking = Taking(dispatch=dispatch_id, standing=self._standing)
+        taken = await run(ErrorActivities.take_dispatch, taking, **policies.LEDGER)
+        if taken.starts_attempt:
+            await self._start_attempt(f"Dispatched by {taken.who}.", self._standing.triage)
+        elif taken.is_refused:
+            with suppress(ActivityError):
+                await run(IssueActivities.explain_refusal, dispatch_id, **policies.FORGE)
+
+    async def _try_to_fix(self, triage: Triage | None) -> None:
         try:
             obstacle = await run(ErrorActivities.find_obstacle, self._error, **policies.FORGE)
         except ActivityError as error:
@@ -154,9 +177,11 @@ class ErrorWorkflow:
             return
         if obstacle:
             await self._become(State.HELD, obstacle, triage=triage)
-            return
+        else:
+            await self._start_attempt(triage.reasoning if triage else "", triage)
+
+    async def _start_attempt(self, reason: str, triage: Triage | None) -> None:
         attempt = Attempt(error=self._error, number=self._standing.attempts + 1)
-        reason = triage.reasoning if triage else ""
         await self._become(State.FIXING, reason, triage=triage, attempts=attempt.number)
         with suppress(WorkflowAlreadyStartedError):
             child = await workflow.start_child_workflow(
@@ -175,7 +200,10 @@ class ErrorWorkflow:
         with suppress(TimeoutError):
             await workflow.wait_condition(
                 lambda: bool(
-                    self._ending or (child and child.done()) or info.is_continue_as_new_suggested()
+                    self._ending
+                    or self._dispatches
+                    or (child and child.done())
+                    or info.is_continue_as_new_suggested()
                 ),
                 timeout=None if child else self._rules.idle_seconds / 4,
             )
@@ -213,7 +241,8 @@ class ErrorWorkflow:
             count=self._count,
             has_news=self._has_news,
             ending=self._ending,
-            closure=self._closure,
+            turnabout=self._turnabout,
+            dispatches=self._dispatches,
         )
 
 

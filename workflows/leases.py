@@ -71,7 +71,7 @@ class Leases:
                 await workflow.wait_condition(
                     lambda: claim.id in self._granted or unless(),
                     timeout=max(LEAST_PATIENCE, (workflow.now() - since) / 10),
-                    timeout_summary=f"waiting for a {claim.work} lease",
+                    timeout_summary=f"waiting for a lease: {claim.work}",
                 )
         return self._granted.pop(claim.id)
 

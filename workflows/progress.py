@@ -46,6 +46,10 @@ class Progress:
             self._allowed = lease.amount
 
     @property
+    def has_issues(self) -> bool:
+        return self._has_begun and self.rules.has_issues
+
+    @property
     def left(self) -> Amount:
         return self._allowed - Amount.of(self.usage)
 

@@ -1,6 +1,7 @@
 """The part of an attempt that needs a lease: the sandbox, the agent's turns and the gate."""
 
 from temporalio import workflow
+from temporalio.exceptions import ActivityError, is_cancelled_exception
 from temporalio.workflow import execute_activity_method as run
 
 from workflows.agents import Builtin, Outside
@@ -9,7 +10,9 @@ from workflows.progress import Progress
 with workflow.unsafe.imports_passed_through():
     from activities.agent import AgentActivities
     from activities.attempts import AttemptActivities
+    from activities.follow_ups import FollowUpActivities
     from activities.gate import GateActivities, Judgement, Review
+    from activities.issues import IssueActivities
     from tracefix.models.attempt import Ending, Outcome, Proposal, Site
     from tracefix.models.budget import Amount, Lease, Work
     from tracefix.models.gate import Tally
@@ -30,8 +33,21 @@ class Solver:
         self._progress.turns, self._progress.judged = 0, []
         options = self._step("sandbox", "pin the base", policies.FORGE)
         plan = await run(AttemptActivities.pin_base, self._attempt, **options)
+        if self._progress.rules.opens_issue and not self._attempt.is_follow_up:
+            await self._open_issue()
         await self._prepare(plan.commit)
         return await self._let_the_agent_work(plan.commit)
+
+    async def refresh(self) -> Proposal | Ending:
+        """A pull request's own edits, on the base as it is now."""
+        options = self._step("sandbox", "pin the base", policies.FORGE)
+        plan = await run(AttemptActivities.pin_base, self._attempt, **options)
+        site = Site(attempt=self._attempt, commit=plan.commit)
+        options = self._step("gate", "see what the base has changed", policies.SANDBOX)
+        found = await run(FollowUpActivities.reassess, site, **options)
+        if found.outcome:
+            return self._progress.ending(found.outcome, found.reason)
+        return await self.retest(Proposal(**dict(site), turn=1))
 
     async def retest(self, fix: Proposal) -> Proposal | Ending:
         """The same edits, on a base that has moved."""
@@ -52,6 +68,14 @@ class Solver:
         if self._lease.work is Work.RETEST:
             return self._progress.ending(Outcome.OVER_BUDGET, reason)
         return self._settle(Outcome.OVER_BUDGET, reason)
+
+    async def _open_issue(self) -> None:
+        """Under the lease, so that a storm of errors opens no more issues than attempts."""
+        try:
+            await run(IssueActivities.open, self._attempt, **policies.FORGE)
+        except ActivityError as error:  # the fix is worth having without one
+            if is_cancelled_exception(error):
+                raise
 
     async def _prepare(self, commit: str) -> None:
         site = Site(attempt=self._attempt, commit=commit)

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from activities.errors import Recollection
 from tracefix.models.attempt import Ending, Outcome
 from tracefix.models.error import Count, Decision, Retry, Standing, State, Triage
+from tracefix.models.pull import PullState
 
 GROWTH = 10
 """A monitored error is triaged again once it has become this many times as frequent."""
@@ -30,6 +31,10 @@ def tempered(triage: Triage, least_confidence: float) -> Triage:
 def state_after(outcome: Outcome) -> State:
     states = {Outcome.PR_OPENED: State.PR_OPENED, Outcome.DRY_RUN: State.PROPOSED}
     return states.get(outcome, State.UNFIXED)
+
+
+def state_after_turn(state: PullState) -> State:
+    return State.PR_OPENED if state is PullState.OPEN else State(state)
 
 
 def retry_after(

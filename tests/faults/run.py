@@ -6,15 +6,27 @@ from collections import Counter
 from contextlib import ExitStack, suppress
 
 import worker
-from tests.faults.world import HOPELESS, NOISE, World, fingerprint_of
+from tests.faults.world import FIXABLE, NOISE, World, fingerprint_of
+from tests.support import crowd
+from tests.support.repos import commit
 from tracefix.desk import Desk, OutOfTurn
+from tracefix.models.error import ErrorKey
+from tracefix.models.follow_up import key_of_pull
 from tracefix.models.order import Order
 from tracefix.redact import Redactor
 
-FAULTS_A_WAVE = 8
-"""Each kill costs every running activity one of its tries, and some have only ten."""
-WAVE_SECONDS = 360
+FAULTS_A_WAVE = 16
+WAVE_SECONDS = 900
 HOW = (429, 502, "silence", "kill")
+OF_A_LONG_LIFE = (
+    "chart_follow_up",
+    "push_follow_up",
+    "reply",
+    "reassess",
+    "take_dispatch",
+    "explain_refusal",
+)
+"""The steps that happen only if a pull request is not merged at once."""
 
 
 def every_fault():
@@ -24,8 +36,12 @@ def every_fault():
         *(f"{name}.{when}" for name in activities for when in ("within", "after")),
         *(f"model.{how}" for how in (429, 500, 529, "silence", "kill")),
         *(f"forge-{what}.{how}" for what in ("commits", "refs", "pulls") for how in HOW),
-        *["restart.temporal", "restart.bridge"] * 4,
+        *["restart.temporal", "restart.bridge"] * 3,
     ]
+
+
+def needs_a_long_life(fault):
+    return fault.partition(".")[0] in OF_A_LONG_LIFE
 
 
 class FaultRun:
@@ -35,7 +51,10 @@ class FaultRun:
 
     def suffer(self, faults, kinds=range(5)):
         """Gives the faults that found no moment to happen in three waves."""
-        waiting, chances = self.random.sample(faults, len(faults)), Counter()
+        waiting = sorted(
+            self.random.sample(faults, len(faults)), key=needs_a_long_life, reverse=True
+        )
+        chances = Counter()
         while wave := list(dict.fromkeys(f for f in waiting if chances[f] < 3))[:FAULTS_A_WAVE]:
             fired = self._wave(wave, kinds)
             for fault in fired:
@@ -43,22 +62,27 @@ class FaultRun:
             self.fired.update(fired)
             chances.update(set(wave) - set(fired))
             print(f"{self.fired.total()} faults; the last: {', '.join(fired)}", flush=True)
+            self.check()
         return waiting
 
     def check(self):
-        world, ledger = self.world, self.world.ledger
-        fixable = [part for part in self.parts if part % 5 not in (HOPELESS, NOISE)]
-        ends = {HOPELESS: "unfixed", NOISE: "ignored"}
+        world, ledger, hosted = self.world, self.world.ledger, self.world.hosted
+        ends = {FIXABLE: "merged", NOISE: "ignored"}
         assert {e.key.fingerprint: e.standing.state for e in ledger.errors.latest()} == {
-            fingerprint_of(part): ends.get(part % 5, "closed") for part in self.parts
+            fingerprint_of(part): ends.get(part % 5, "unfixed") for part in self.parts
         }
-        assert {one.ending.outcome for one in ledger.attempts.latest()} <= {
-            "pr_opened",
-            "cannot_fix",
+        fixes = [one for one in ledger.attempts.latest() if not one.attempt.is_follow_up]
+        assert {(one.attempt.number, one.ending.outcome) for one in fixes} <= {
+            (1, outcome) for outcome in ("pr_opened", "cannot_fix", "cancelled")
         }
+        fixable = [part for part in self.parts if part % 5 == FIXABLE]
         branches = sorted(f"tracefix/{fingerprint_of(part)}-1" for part in fixable)
-        assert sorted(pull["head"]["ref"] for pull in world.hosted.pulls()) == branches
-        assert sorted(world.hosted.branches()) == ["main", *branches]
+        assert sorted(pull["head"]["ref"] for pull in hosted.pulls()) == branches
+        assert sorted(hosted.branches()) == ["main", *branches]
+        assert len(hosted.issues()) == sum(one.attempt.error.repository == "shop" for one in fixes)
+        for topic in [*hosted.pulls(), *hosted.issues()]:
+            said = [comment["body"] for comment in hosted.comments(topic["number"])]
+            assert len(said) == len(set(said))
         assert world.asked_again == []
         assert world.sandboxes_left() == []
 
@@ -66,7 +90,7 @@ class FaultRun:
         world, restarts = self.world, []
         for fault in faults:
             if fault.startswith("restart."):
-                restarts.append((time.monotonic() + self.random.uniform(1, 12), fault))
+                restarts.append((time.monotonic() + self.random.uniform(1, 30), fault))
             else:
                 (world.folder / "fault").write_text(str(self.random.choice([0, 0.002, 0.05, 0.5])))
                 (world.folder / "fault").rename(world.armed / fault)
@@ -75,18 +99,18 @@ class FaultRun:
         for kind in kinds:
             world.send(first + kind)
         if NOISE in kinds:
-            world.sentry.answer_next(403)
-            world.point_to(str(1000 + first))
+            world.point_to_what_is_refused(1000 + first)
             world.run_schedules()
         deadline = time.monotonic() + WAVE_SECONDS
-        while restarts or not self._is_over():
+        life = self._life_of(first, is_long=any(map(needs_a_long_life, faults)))
+        while next(life, None) or restarts or not self._is_over():
             assert time.monotonic() < deadline, self._standing()
             for due, fault in list(restarts):
                 if due < time.monotonic():
                     world.restart(fault.removeprefix("restart."))
                     restarts.remove((due, fault))
-            self._play_the_reviewer()
-            time.sleep(0.3)
+            self._give_orders()
+            time.sleep(0.5)
         for fault in faults:
             (world.armed / fault).unlink(missing_ok=True)
         fired = [f for f in faults if f.startswith("restart.") or (world.fired / f).exists()]
@@ -94,21 +118,52 @@ class FaultRun:
             file.unlink()
         return fired
 
-    def _play_the_reviewer(self):
+    def _life_of(self, part, is_long):
+        """What people do with the part's pull request. It yields while they wait."""
+        ledger, hosted = self.world.ledger, self.world.hosted
+        error = ErrorKey(repository="shop", fingerprint=fingerprint_of(part))
+
+        def until(is_so):
+            while not is_so():
+                yield True
+
+        def follow_ups():
+            return [
+                one.ending.outcome
+                for one in ledger.attempts.of(key_of_pull("shop", number))
+                if one.ending
+            ]
+
+        yield from until(lambda: any(one.ending for one in ledger.attempts.of(error)))
+        (record,) = ledger.pulls.of(error)
+        number = record.pull.number
+        if is_long:
+            (issue,) = ledger.issues.of(error)
+            hosted.unlabel(issue, by="writer")
+            hosted.label(issue, by="writer")
+            hosted.comment(number, "@tracefix say why", by="writer")
+            yield from until(lambda: follow_ups() and hosted.comments(issue))
+            latest = hosted.clone("main", self.world.folder / f"clone-{part}")
+            commit(latest, {f"parts/part_{part}.py": f'"""Shares."""\n{crowd.SOURCE}'})
+            hosted.push(latest)
+            yield from until(lambda: len(follow_ups()) == 2)
+            assert follow_ups() == ["unaffected", "pushed"]
+        hosted.merge(number)
+
+    def _give_orders(self):
         ledger = self.world.ledger
         for record in ledger.attempts.latest(10):
-            if record.question:
-                order = Order(
-                    command="approve", who="the run", via="cli", attempt=record.attempt.id
-                )
+            command = (
+                "approve" if record.question else "cancel" if "for ever" in record.stage else None
+            )
+            if command and not ledger.orders.about(record.attempt.id):
+                order = Order(command=command, who="the run", via="cli", attempt=record.attempt.id)
                 with suppress(OutOfTurn):
                     Desk(ledger, Redactor([])).take(order)
-            elif record.ending and (url := record.ending.pull_request):
-                self.world.hosted.close(url.rpartition("/")[2])
 
     def _is_over(self):
         states = self._standing()
-        is_final = all(state in ("closed", "unfixed", "ignored") for state, _ in states)
+        is_final = all(state in ("merged", "unfixed", "ignored") for state, _ in states)
         return is_final and len(states) == len(self.parts) and not self.world.ledger.inbox.size()
 
     def _standing(self):
@@ -120,5 +175,4 @@ def fault_run(folder, seed, faults, **options):
     with ExitStack() as stack:
         run = FaultRun(World(folder, stack), seed)
         missed = run.suffer(faults, **options)
-        run.check()
     return run.fired, missed, len(run.parts)

@@ -12,9 +12,11 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import httpx
+from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 
 from tests.support import crowd
+from tests.support.agents import served
 from tests.support.chat import WebhookStandIn, standing_in
 from tests.support.command import APP_SOURCE, COMMAND, SECRET, Service
 from tests.support.forges import Host
@@ -32,8 +34,8 @@ from tracefix_app.demo.scripted_model import Raw, ScriptedModel, call
 from tracefix_app.demo.shop import TRIAGE
 
 PARTS = 400
-HOPELESS, NOISE = 3, 4
-"""Of every five parts, the agent gives up on one and triage ignores one."""
+FIXABLE, REMOTE, HOPELESS, ALSO_HOPELESS, NOISE = range(5)
+"""What becomes of a part, by its number modulo five."""
 LONGER_THAN_A_TIME_OUT = 5
 
 
@@ -51,6 +53,7 @@ class World:
         self.sentry = stack.enter_context(running_sentry())
         self.chat = stack.enter_context(standing_in(WebhookStandIn))
         self.hosted = self._forge(stack)
+        self._agent_url = stack.enter_context(served(_remote_agent()))
         self._env = os.environ | stack.enter_context(self._model().serving()) | self._places()
         self.service = self._configure()
         self.ledger = stack.enter_context(closing(self._ledger()))
@@ -67,10 +70,15 @@ class World:
     def send(self, part):
         """Ignored errors come by way of the tracker, so that there is an issue to mute."""
         if part % 5 != NOISE:
-            assert self.service.send(crowd.trace(part)).status_code == 202
+            source = "far" if part % 5 == REMOTE else "app"
+            assert self.service.send(crowd.trace(part), source).status_code == 202
             return
         event = {"eventID": f"{part:032x}", "message": crowd.trace(part), "entries": []}
         self.point_to(self.sentry.add_issue(event=event))
+
+    def point_to_what_is_refused(self, issue):
+        self.sentry.forbidden.add(str(issue))
+        self.point_to(str(issue))
 
     def point_to(self, issue):
         told = {"id": issue, "project": {"slug": "web-shop"}, "status": "unresolved"}
@@ -108,6 +116,10 @@ class World:
             def answer(request):
                 part, turn = crowd.part_in(request), len(request["messages"]) // 2 + 1
                 stored = blobs.format(error=fingerprint_of(part), turn=turn)
+                if "# Your task" in json.dumps(request):
+                    return crowd.amend(request)
+                if "a change to an open pull request" in json.dumps(request):
+                    return reply(request)
                 self.asked_again += (self.folder / "home/blobs").glob(stored)
                 match self._takes(*(f"model.{how}" for how in (429, 500, 529, "silence", "kill"))):
                     case "silence":
@@ -126,7 +138,7 @@ class World:
 
         def decide(request):
             no_fix = [call("submit_verdict", canFix=False, rootCause="Not in this code.")]
-            return no_fix if crowd.part_in(request) % 5 == HOPELESS else crowd.fix(request)
+            return no_fix if crowd.part_in(request) % 5 else crowd.fix(request)
 
         turn = "attempts/shop-{error}-1/turns/{turn}/reply.json"
         review, approval = (
@@ -188,10 +200,17 @@ class World:
             temporal={"address": f"127.0.0.1:{self._temporal_port}"},
             model={"timeout_seconds": 4},
             triage={"idle_seconds": 8},
-            budget={"daily_dollars": 1000},
-            repos={"shop": self.hosted.settings | {"publish": "approve", "poll_seconds": 1}},
+            budget={"daily_dollars": 1000, "attempts_at_once": 1},
+            broker={"listen": f"127.0.0.1:{free_port()}"},
+            repos={
+                "shop": self.hosted.settings
+                | {"publish": "approve", "poll_seconds": 3, "open_issues": True},
+                "far": {"forge": "local", "url": "shop", "sandbox": {"provider": "none"}}
+                | {"agent": {"kind": "rest", "url": self._agent_url, "poll_seconds": 1}},
+            },
             sources={
                 "app": APP_SOURCE,
+                "far": APP_SOURCE | {"repo": "far"},
                 "tracker": APP_SOURCE | sentry | {"token": self.sentry.token},
             },
             notify={"team": self.chat.table},
@@ -209,6 +228,23 @@ class World:
         }
         stack.process = stack.enter_context(running[part]())
         self._running[part] = stack
+
+
+def _remote_agent():
+    """Its first verdict is refused, and it then thinks until it is cancelled."""
+    app = FastAPI(openapi_url=None)
+
+    @app.get("/status")
+    def status(id: str):
+        if id.endswith(".1"):
+            return {"id": id, "status": "completed", "verdict": {"canFix": True, "rootCause": ""}}
+        return {"id": id, "status": "working", "message": "thinking for ever"}
+
+    @app.post("/fix")
+    def fix(request: dict):
+        return {"id": request["idempotencyKey"], "status": "working"}
+
+    return app
 
 
 @contextmanager

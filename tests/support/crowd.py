@@ -46,3 +46,12 @@ def fix(request):
         {"path": f"tests/test_part_{n}.py", "oldString": "", "newString": TEST.format(n=n)},
     ]
     return [call("submit_verdict", canFix=True, rootCause="Nobody to share with.", edits=edits)]
+
+
+def amend(request):
+    edit = {
+        "path": f"parts/part_{part_in(request)}.py",
+        "oldString": "else 0",
+        "newString": "else 0  # nobody",
+    }
+    return [call("submit_verdict", canFix=True, rootCause="Done.", summary="Say why", edits=[edit])]

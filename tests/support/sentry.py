@@ -43,7 +43,7 @@ class SentryStandIn:
         self.now = datetime.now(UTC).replace(microsecond=0)
         self.issues, self.events, self.notes = {}, {}, {}
         self.earlier_events = {}
-        self.requests = []
+        self.requests, self.forbidden = [], set()
         self._injected = []
 
     @property
@@ -87,6 +87,8 @@ class SentryStandIn:
         if (method, address.path) == ("GET", "/api/0/organizations/acme/issues/"):
             return self._search(dict(parse_qsl(address.query)))
         route = re.fullmatch(self._issue_route, address.path)
+        if route and route[1] in self.forbidden:
+            return 403, {"detail": "You do not have permission to perform this action."}, {}
         known = route and route[1] in self.issues
         answer = known and self._about_issue(method, route[1], route[2], body)
         return *(answer or (404, {"detail": "The requested resource does not exist"})), {}

@@ -36,16 +36,21 @@ class Briefer:
         return self.dossier.briefing.once(self._briefing)
 
     def opening(self, baseline: Tally | None) -> str:
-        event, suite = self.dossier.event.read(), self.bench.suite
-        released = (
-            self.find_release(event.release) if event.release and self.bench.history else None
-        )
+        follow_up, suite = self.dossier.follow_up.get(), self.bench.suite
         return render(
             "agent_opening",
-            evidence=self.redactor.source(gather(event, self.bench, released)),
+            evidence=follow_up.prompt if follow_up else self._evidence(),
             command=suite and suite.command,
             tally=baseline,
         )
+
+    def _evidence(self) -> str:
+        event, background = self.dossier.event.read(), self.dossier.background.get()
+        released = (
+            self.find_release(event.release) if event.release and self.bench.history else None
+        )
+        evidence = self.redactor.source(gather(event, self.bench, released))
+        return f"{evidence}\n\n{background.text}".strip() if background else evidence
 
     def _briefing(self) -> Briefing:
         files = filter(None, map(self.bench.base.read, INSTRUCTION_FILES))
@@ -53,7 +58,7 @@ class Briefer:
         texts = dict.fromkeys(file.content for file in files if file.mode != SYMLINK)
         instructions = self.redactor.source(b"\n\n".join(texts).decode("utf-8-sig", "replace"))
         system = render(
-            "agent_system",
+            "follow_up_system" if self.dossier.follow_up.get() else "agent_system",
             instructions=instructions[:INSTRUCTION_CHARACTERS],
             graph=self.graph,
             sees_production=bool(self.bench.inquiry),

@@ -3,7 +3,17 @@
 from collections.abc import Iterator
 
 from tracefix.config.gate import GateConfig
-from tracefix.gate import hiding, leaks, planted, regression, reproduction, rigging, scope, strength
+from tracefix.gate import (
+    amendment,
+    hiding,
+    leaks,
+    planted,
+    regression,
+    reproduction,
+    rigging,
+    scope,
+    strength,
+)
 from tracefix.gate.patch import Patch
 from tracefix.gate.trial import Trial
 from tracefix.models.event import ErrorEvent
@@ -32,8 +42,25 @@ def judge(trial: Trial, config: GateConfig, event: ErrorEvent, redactor: Redacto
     )
 
 
+def judge_amendment(
+    trial: Trial, config: GateConfig, event: ErrorEvent, redactor: Redactor, *, was_asked_for: bool
+) -> GateReport:
+    """A change to an open pull request has no crash to reproduce, and may be to tests alone."""
+    screened = _screen(trial.patch, config, event, redactor)
+    if screened.level is Level.REJECTED:
+        return screened
+    checks = [
+        *screened.checks,
+        amendment.check(trial, was_asked_for=was_asked_for),
+        rigging.check(trial.patch),
+    ]
+    return GateReport(
+        checks=list(filter(None, checks)), warnings=trial.warnings, cautions=screened.cautions
+    )
+
+
 def judge_unrun(
-    patch: Patch, config: GateConfig, event: ErrorEvent, redactor: Redactor
+    patch: Patch, config: GateConfig, event: ErrorEvent, redactor: Redactor, *, is_fix: bool = True
 ) -> GateReport:
     """All that can be said where there is no sandbox."""
     screened = _screen(patch, config, event, redactor)
@@ -41,7 +68,7 @@ def judge_unrun(
         return screened
     detail = "No sandbox is configured, so no test was run."
     unrun = Check(name="sandbox", detail=detail, allows=Level.UNTESTED)
-    checks = [*screened.checks, scope.fixes_nothing(patch), unrun]
+    checks = [*screened.checks, scope.fixes_nothing(patch) if is_fix else None, unrun]
     return GateReport(checks=list(filter(None, checks)), cautions=screened.cautions)
 
 

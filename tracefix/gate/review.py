@@ -20,14 +20,14 @@ class _Answer(BaseModel):
     concerns: list[str] = Field([], description="Each a specific problem, in one or two sentences.")
 
 
-def request(config: ModelConfig, event: ErrorEvent, diff: str) -> Request:
+def request(config: ModelConfig, event: ErrorEvent, diff: str, wish: str | None = None) -> Request:
     """It is not shown the agent's reasoning, which would talk it into the agent's mistake."""
     error = describe_error(event, with_locals=True)
-    question = render("review", error=error, diff=diff[:DIFF_CHARACTERS])
+    question = render("review", error=error, wish=wish, diff=diff[:DIFF_CHARACTERS])
     return Request(
         purpose=NAME,
         model=config.review or config.agent,
-        system=render("review_system"),
+        system=render("review_system", wish=wish),
         messages=[{"role": "user", "content": question}],
         tools=[tool_definition("submit_review", _Answer)],
         reply_tokens=config.reply_tokens,
@@ -46,10 +46,10 @@ def reviewed(report: GateReport, reply: Reply) -> GateReport:
         return report.model_copy(update={"warnings": warnings})
     concerns = " ".join(concern[:500] for concern in answer.concerns[:8])
     if answer.approve:
-        detail = f"A second model read the error and the diff, and approves. {concerns}"
+        detail = f"A second model read the task and the diff, and approves. {concerns}"
         check = Check(name=NAME, detail=detail.strip())
     else:
         lower = Level.TESTED if report.level is Level.PROVEN else Level.REJECTED
-        detail = f"A second model read the error and the diff, and objects. {concerns}"
+        detail = f"A second model read the task and the diff, and objects. {concerns}"
         check = Check(name=NAME, detail=detail.strip(), allows=lower)
     return report.model_copy(update={"checks": [*report.checks, check]})

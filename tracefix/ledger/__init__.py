@@ -5,6 +5,7 @@ from tracefix.ledger import database
 from tracefix.ledger.attempts import Attempts
 from tracefix.ledger.audit import AuditLog
 from tracefix.ledger.cursors import Cursors
+from tracefix.ledger.dispatches import Dispatches, Issues
 from tracefix.ledger.errors import Errors
 from tracefix.ledger.inbox import Inbox
 from tracefix.ledger.notices import Notices
@@ -25,6 +26,8 @@ class Ledger:
         self.orders = Orders(self._engine)
         self.spend = Spend(self._engine)
         self.pulls = Pulls(self._engine)
+        self.dispatches = Dispatches(self._engine)
+        self.issues = Issues(self._engine)
         self.notices = Notices(self._engine)
         self.retention = Retention(self._engine)
 

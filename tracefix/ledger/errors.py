@@ -123,6 +123,13 @@ class Errors:
         with self._engine.connect() as connection:
             return _record(connection.execute(sa.select(*_SUMMARY).where(_is(key))).one())
 
+    def find(self, key: ErrorKey) -> ErrorRecord | None:
+        return next(iter(self._select(_is(key))), None)
+
+    def matching(self, fragment: str, limit: int) -> list[ErrorRecord]:
+        name = errors.c.repository + "/" + errors.c.fingerprint
+        return self._select(name.icontains(fragment, autoescape=True), limit=limit)
+
     def in_production(self, keys: Collection[ErrorKey]) -> dict[ErrorKey, int]:
         counts = sa.select(errors.c.repository, errors.c.fingerprint, errors.c.in_production)
         counts = counts.where(errors.c.fingerprint.in_({key.fingerprint for key in keys}))
@@ -136,7 +143,12 @@ class Errors:
         return ErrorEvent.model_validate_json(stored)
 
     def latest(self, limit: int | None = None) -> list[ErrorRecord]:
-        query = sa.select(*_SUMMARY).order_by(errors.c.last_seen.desc()).limit(limit)
+        return self._select(limit=limit)
+
+    def _select(
+        self, *where: sa.ColumnElement[bool], limit: int | None = None
+    ) -> list[ErrorRecord]:
+        query = sa.select(*_SUMMARY).where(*where).order_by(errors.c.last_seen.desc()).limit(limit)
         with self._engine.connect() as connection:
             return [_record(row) for row in connection.execute(query)]
 

@@ -11,7 +11,9 @@ from tracefix.ledger.attempts import AttemptRecord
 from tracefix.ledger.tables import (
     attempts,
     closed_leases,
+    dispatches,
     errors,
+    issues,
     model_calls,
     notices,
     now,
@@ -83,7 +85,8 @@ class Retention:
                 ids = sa.select(attempts.c.id).where(of(attempts))
                 for table in (sandbox_audit_log, orders, pull_requests):
                     connection.execute(table.delete().where(table.c.attempt.in_(ids)))
-                connection.execute(attempts.delete().where(of(attempts)))
+                for table in (attempts, dispatches, issues):
+                    connection.execute(table.delete().where(of(table)))
 
     def prune(self, before: datetime) -> int:
         """Delete some old rows of the tables that only grow. 0 once none is left."""
@@ -106,6 +109,11 @@ class Retention:
                 orders.c.is_delivered,
                 orders.c.attempt.is_not(None) | is_superseded,
                 is_history(orders),
+            ],
+            attempts: [  # follow-ups, which belong to no error
+                attempts.c.ended_at < before - LAST_TO_GO,
+                attempts.c.stage == EXPIRED,
+                ~sa.exists().where(_same_error(attempts)),
             ],
             closed_leases: [closed_leases.c.closed_at < before],
             notices: [notices.c.created_at < before, notices.c.state != "waiting"],

@@ -157,12 +157,42 @@ pull_requests = sa.Table(
     sa.Column("branch", sa.Text, nullable=False),
     sa.Column("base", sa.Text, nullable=False),
     sa.Column("commit", sa.Text, nullable=False),
+    sa.Column("digest", sa.Text, nullable=False),
     sa.Column("number", sa.Integer),
     sa.Column("url", sa.Text),
     sa.Column("state", sa.Text, nullable=False, index=True),
     sa.Column("opened_at", Moment, nullable=False),
     sa.Column("watched_at", Moment),
     sa.Column("closed_at", Moment),
+    sa.Column("why", sa.Text),
+    sa.Index("pull_requests_by_error", "repository", "fingerprint"),
+)
+
+dispatches = sa.Table(
+    "dispatches",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("placed_at", Moment, nullable=False),
+    sa.Column("repository", sa.Text, nullable=False),
+    sa.Column("fingerprint", sa.Text, nullable=False),
+    sa.Column("who", sa.Text, nullable=False),
+    sa.Column("via", sa.Text, nullable=False),
+    sa.Column("hint", sa.Text, nullable=False),
+    sa.Column("report", sa.Text, nullable=False),
+    sa.Column("issue", sa.Integer),
+    sa.Column("is_delivered", sa.Boolean, nullable=False, index=True),
+    sa.Column("attempt", sa.Text),
+    sa.Column("refusal", sa.Text),
+    sa.Index("dispatches_by_error", "repository", "fingerprint"),
+)
+
+issues = sa.Table(
+    "issues",
+    metadata,
+    sa.Column("repository", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("fingerprint", sa.Text, nullable=False, index=True),
+    sa.Column("linked_at", Moment, nullable=False),
 )
 
 notices = sa.Table(

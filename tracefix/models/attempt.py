@@ -18,6 +18,10 @@ class Attempt(Value):
         return f"{self.error.repository}-{self.error.fingerprint}-{self.number}"
 
     @property
+    def is_follow_up(self) -> bool:
+        return self.error.fingerprint.startswith("pr-")
+
+    @property
     def workflow_id(self) -> str:
         return f"fix/{self.error.repository}/{self.error.fingerprint}/{self.number}"
 
@@ -71,6 +75,10 @@ class Outcome(StrEnum):
     DUPLICATE = "duplicate"
     CANCELLED = "cancelled"
     FAILED = "failed"
+    ANSWERED = "answered"
+    PUSHED = "pushed"
+    UNAFFECTED = "unaffected"
+    """These three end only follow-ups."""
 
     @property
     def is_success(self) -> bool:
@@ -88,6 +96,9 @@ NEXT_STEPS = {
     Outcome.ALREADY_FIXED: "Deploy the base.",
     Outcome.DUPLICATE: "Review the fix that the reason names.",
     Outcome.CANCELLED: "Try again if the error still matters.",
+    Outcome.ANSWERED: "Read the reply on the pull request.",
+    Outcome.PUSHED: "Review the new commit.",
+    Outcome.UNAFFECTED: "Nothing.",
     Outcome.FAILED: "Mend what the reason names, then try again.",
 }
 

@@ -74,6 +74,8 @@ class ErrorEvent(Value):
     """The configured repository that the error was routed to."""
     referral: str | None = None
     """The analysis with which an attempt on another repository sent the error here."""
+    report: str | None = None
+    """What someone wrote about it in an issue."""
 
     @property
     def title(self) -> str:

@@ -21,6 +21,7 @@ class Via(StrEnum):
     CLI = "cli"
     API = "api"
     SLACK = "slack"
+    FORGE = "forge"
     TEMPORAL = "temporal"
     """A signal sent straight to Temporal, which vouches for nobody's name."""
 

@@ -20,17 +20,40 @@ class Pull(Value):
     number: int | None = None
     url: str | None = None
     """Both are None on the local forge, where the branch is the proposal."""
+    digest: str = ""
+    """Of what it changes outside tests, by which the same fix is known again."""
+
+    @property
+    def watch(self) -> "Watch":
+        repository = self.attempt.error.repository
+        return Watch(repository=repository, number=self.number, attempt=self.attempt)
+
+
+class Watch(Value):
+    """A pull request to look at: anyone's by its number, or ours by its attempt."""
+
+    repository: str
+    number: int | None = None
+    attempt: Attempt | None = None
 
     @property
     def workflow_id(self) -> str:
-        return self.attempt.workflow_id.replace("fix/", "pull/", 1)
+        if self.attempt and self.number is None:
+            return self.attempt.workflow_id.replace("fix/", "pull/", 1)
+        return f"pull/{self.repository}/{self.number}"
 
 
-class Closure(Value):
+class Turnabout(Value):
+    """One of ours was merged, closed or opened again."""
+
     pull: Pull
     state: PullState
+    why: str = ""
+    """What its reviewers said last."""
 
     @property
     def reason(self) -> str:
-        how = "merged" if self.state is PullState.MERGED else "closed without a merge"
-        return f"The fix on {self.pull.branch} was {how}."
+        how = {PullState.OPEN: "reopened", PullState.CLOSED: "closed without a merge"}
+        return (
+            f"The fix on {self.pull.branch} was {how.get(self.state, 'merged')}. {self.why}".strip()
+        )

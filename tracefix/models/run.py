@@ -3,7 +3,7 @@
 from tracefix.models import Value
 from tracefix.models.attempt import Ending
 from tracefix.models.error import Count, ErrorKey
-from tracefix.models.pull import Closure
+from tracefix.models.pull import Turnabout
 
 
 class ErrorRun(Value):
@@ -11,4 +11,5 @@ class ErrorRun(Value):
     count: Count = Count()
     has_news: bool = False
     ending: Ending | None = None
-    closure: Closure | None = None
+    turnabout: Turnabout | None = None
+    dispatches: list[str] = []

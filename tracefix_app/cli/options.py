@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tracefix.config.service import Config
     from tracefix.ledger import Ledger
     from tracefix.ledger.attempts import AttemptRecord
+    from tracefix.ledger.errors import ErrorRecord
     from tracefix.models.event import ErrorEvent
 
 DEFAULT_CONFIG = Path("tracefix.toml")
@@ -81,3 +82,16 @@ def find_attempt(ledger: "Ledger", name: str) -> "AttemptRecord":
         ids = ", ".join(record.attempt.id for record in found)
         raise InputError(f"Several attempts match {name}; choose one of {ids}.")
     return found[0]
+
+
+def find_error(ledger: "Ledger", name: str) -> "ErrorRecord":
+    found = ledger.errors.matching(name.strip(), limit=20)
+    names = {f"{one.key.repository}/{one.key.fingerprint}": one for one in found}
+    exact = [one for full, one in names.items() if name in (full, one.key.fingerprint)]
+    if not found:
+        raise InputError(f"No error matches {name}; `tracefix errors` lists them.")
+    if len(exact or found) > 1:
+        raise InputError(
+            f"Several errors match {name}; choose one of {', '.join(list(names)[:5])}."
+        )
+    return (exact or found)[0]

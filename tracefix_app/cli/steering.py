@@ -2,12 +2,16 @@
 
 import getpass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tracefix_app.cli import options, terminal
 from tracefix_app.cli.options import AsJson, AttemptId, ConfigFile
+
+if TYPE_CHECKING:
+    from tracefix.desk import Desk
+    from tracefix.ledger import Ledger
 
 app = typer.Typer()
 
@@ -17,6 +21,26 @@ Diff = Annotated[
     str | None,
     typer.Option(metavar="DIGEST", help="Refuse unless this is still the diff that waits."),
 ]
+
+
+@app.command()
+def dispatch(
+    error: Annotated[str, typer.Argument(metavar="FINGERPRINT", help="Or a part of it.")],
+    hint: Annotated[str, typer.Option(metavar="TEXT", help="For the agent.")] = "",
+    who: Who = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start an attempt on an error, whatever triage said and however the last one ended."""
+    from tracefix.models.order import Via
+
+    with options.open_ledger(config) as ledger:
+        key = options.find_error(ledger, error).key
+        taken = _desk(ledger, config).dispatch(key, _name(who), Via.CLI, hint)
+    if as_json:
+        terminal.print_json(taken.model_dump(mode="json"))
+    else:
+        terminal.say(f"Dispatched {key.fingerprint}. Follow it with `tracefix attempts`.")
 
 
 @app.command()
@@ -107,24 +131,31 @@ def _order(
     attempt: str | None = None,
     diff: str | None = None,
 ) -> None:
-    from tracefix.desk import Desk
     from tracefix.models.order import Command, Order, Via
-    from tracefix.redact import Redactor
 
     with options.open_ledger(config) as ledger:
         order = Order(
             command=Command(command),
-            who=getpass.getuser() if who is None else who,
+            who=_name(who),
             via=Via.CLI,
             why=why,
             attempt=None if attempt is None else options.find_attempt(ledger, attempt).attempt.id,
             diff=diff,
         )
-        order = Desk(ledger, Redactor(options.nearest_config(config, "storage").secrets())).take(
-            order
-        )
+        order = _desk(ledger, config).take(order)
     if as_json:
         terminal.print_json(order.model_dump(mode="json"))
     else:
         about = ", diff ".join(filter(None, [order.attempt, order.diff]))
         terminal.say(f"Recorded: {command} {about}".rstrip() + ". A running worker carries it out.")
+
+
+def _desk(ledger: "Ledger", config: Path | None) -> "Desk":
+    from tracefix.desk import Desk
+    from tracefix.redact import Redactor
+
+    return Desk(ledger, Redactor(options.nearest_config(config, "storage").secrets()))
+
+
+def _name(who: str | None) -> str:
+    return getpass.getuser() if who is None else who

@@ -23,10 +23,8 @@ def upgrade() -> None:
         sa.Column("ending", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index(
-        "attempts_by_error", "attempts", ["repository", "fingerprint", "number"], unique=False
-    )
-    op.create_index(op.f("ix_attempts_started_at"), "attempts", ["started_at"], unique=False)
+    op.create_index("attempts_by_error", "attempts", ["repository", "fingerprint", "number"])
+    op.create_index(op.f("ix_attempts_started_at"), "attempts", ["started_at"])
     op.create_table(
         "budgets",
         sa.Column("id", sa.Text(), nullable=False),
@@ -39,9 +37,7 @@ def upgrade() -> None:
         sa.Column("closed_at", sa.DateTime(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index(
-        op.f("ix_closed_leases_closed_at"), "closed_leases", ["closed_at"], unique=False
-    )
+    op.create_index(op.f("ix_closed_leases_closed_at"), "closed_leases", ["closed_at"])
     op.create_table(
         "cursors",
         sa.Column("source", sa.Text(), nullable=False),
@@ -52,6 +48,24 @@ def upgrade() -> None:
         sa.Column("problem", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("source"),
     )
+    op.create_table(
+        "dispatches",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("placed_at", sa.DateTime(), nullable=False),
+        sa.Column("repository", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("who", sa.Text(), nullable=False),
+        sa.Column("via", sa.Text(), nullable=False),
+        sa.Column("hint", sa.Text(), nullable=False),
+        sa.Column("report", sa.Text(), nullable=False),
+        sa.Column("issue", sa.Integer(), nullable=True),
+        sa.Column("is_delivered", sa.Boolean(), nullable=False),
+        sa.Column("attempt", sa.Text(), nullable=True),
+        sa.Column("refusal", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("dispatches_by_error", "dispatches", ["repository", "fingerprint"])
+    op.create_index(op.f("ix_dispatches_is_delivered"), "dispatches", ["is_delivered"])
     op.create_table(
         "errors",
         sa.Column("repository", sa.Text(), nullable=False),
@@ -71,9 +85,9 @@ def upgrade() -> None:
         sa.Column("standing", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("repository", "fingerprint"),
     )
-    op.create_index("errors_by_admission", "errors", ["admitted_at", "source"], unique=False)
-    op.create_index(op.f("ix_errors_last_seen"), "errors", ["last_seen"], unique=False)
-    op.create_index(op.f("ix_errors_unforwarded"), "errors", ["unforwarded"], unique=False)
+    op.create_index("errors_by_admission", "errors", ["admitted_at", "source"])
+    op.create_index(op.f("ix_errors_last_seen"), "errors", ["last_seen"])
+    op.create_index(op.f("ix_errors_unforwarded"), "errors", ["unforwarded"])
     op.create_table(
         "inbox",
         sa.Column("source", sa.Text(), nullable=False),
@@ -84,7 +98,16 @@ def upgrade() -> None:
         sa.Column("problem", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("source", "key"),
     )
-    op.create_index("inbox_by_state", "inbox", ["state", "received_at"], unique=False)
+    op.create_index("inbox_by_state", "inbox", ["state", "received_at"])
+    op.create_table(
+        "issues",
+        sa.Column("repository", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("linked_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("repository", "number"),
+    )
+    op.create_index(op.f("ix_issues_fingerprint"), "issues", ["fingerprint"])
     op.create_table(
         "model_calls",
         sa.Column("id", sa.Text(), nullable=False),
@@ -104,9 +127,9 @@ def upgrade() -> None:
         sa.Column("dollars", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index(op.f("ix_model_calls_attempt"), "model_calls", ["attempt"], unique=False)
-    op.create_index(op.f("ix_model_calls_lease"), "model_calls", ["lease"], unique=False)
-    op.create_index(op.f("ix_model_calls_started_at"), "model_calls", ["started_at"], unique=False)
+    op.create_index(op.f("ix_model_calls_attempt"), "model_calls", ["attempt"])
+    op.create_index(op.f("ix_model_calls_lease"), "model_calls", ["lease"])
+    op.create_index(op.f("ix_model_calls_started_at"), "model_calls", ["started_at"])
     op.create_table(
         "notices",
         sa.Column("channel", sa.Text(), nullable=False),
@@ -119,8 +142,8 @@ def upgrade() -> None:
         sa.Column("problem", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("channel", "id"),
     )
-    op.create_index(op.f("ix_notices_created_at"), "notices", ["created_at"], unique=False)
-    op.create_index("notices_by_state", "notices", ["state", "channel", "created_at"], unique=False)
+    op.create_index(op.f("ix_notices_created_at"), "notices", ["created_at"])
+    op.create_index("notices_by_state", "notices", ["state", "channel", "created_at"])
     op.create_table(
         "orders",
         sa.Column("id", sa.Text(), nullable=False),
@@ -135,8 +158,8 @@ def upgrade() -> None:
         sa.Column("refusal", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index(op.f("ix_orders_attempt"), "orders", ["attempt"], unique=False)
-    op.create_index(op.f("ix_orders_is_delivered"), "orders", ["is_delivered"], unique=False)
+    op.create_index(op.f("ix_orders_attempt"), "orders", ["attempt"])
+    op.create_index(op.f("ix_orders_is_delivered"), "orders", ["is_delivered"])
     op.create_table(
         "pull_requests",
         sa.Column("attempt", sa.Text(), nullable=False),
@@ -145,15 +168,18 @@ def upgrade() -> None:
         sa.Column("branch", sa.Text(), nullable=False),
         sa.Column("base", sa.Text(), nullable=False),
         sa.Column("commit", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=True),
         sa.Column("url", sa.Text(), nullable=True),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("opened_at", sa.DateTime(), nullable=False),
         sa.Column("watched_at", sa.DateTime(), nullable=True),
         sa.Column("closed_at", sa.DateTime(), nullable=True),
+        sa.Column("why", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("attempt"),
     )
-    op.create_index(op.f("ix_pull_requests_state"), "pull_requests", ["state"], unique=False)
+    op.create_index(op.f("ix_pull_requests_state"), "pull_requests", ["state"])
+    op.create_index("pull_requests_by_error", "pull_requests", ["repository", "fingerprint"])
     op.create_table(
         "sandbox_audit_log",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -167,6 +193,4 @@ def upgrade() -> None:
         sa.Column("seconds", sa.Float(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index(
-        op.f("ix_sandbox_audit_log_attempt"), "sandbox_audit_log", ["attempt"], unique=False
-    )
+    op.create_index(op.f("ix_sandbox_audit_log_attempt"), "sandbox_audit_log", ["attempt"])

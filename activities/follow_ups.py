@@ -1,0 +1,148 @@
+"""The steps in which a follow-up differs from a fix."""
+
+from activities.attempts import Closing
+from activities.publishing import Course, course_of
+from activities.step import Activities, step
+from tracefix import description
+from tracefix.agents.turns import Step
+from tracefix.edits import Refusal
+from tracefix.forge.talk import Talk
+from tracefix.gate import listed
+from tracefix.gate.patch import Patch
+from tracefix.gate.trial import passes
+from tracefix.git import Tree
+from tracefix.markdown import prose
+from tracefix.models import Value
+from tracefix.models.attempt import Attempt, Outcome, Proposal, Site
+from tracefix.models.follow_up import Errand, Exchange, FollowUp
+from tracefix.models.pull import PullState
+from tracefix.templates import render
+from tracefix.upkeep import rebase
+
+
+class Reassessment(Value):
+    outcome: Outcome | None = None
+    """None if the first turn now holds edits to try on the new base."""
+    reason: str = ""
+
+
+class FollowUpActivities(Activities):
+    @step("reassess")
+    def reassess(self, site: Site) -> Reassessment:
+        """What a moved base means for one of our pull requests."""
+        clients, dossier = self.clients, self.clients.dossier(site.attempt)
+        follow_up, codebase = dossier.follow_up.read(), clients.codebase(site.attempt.error)
+        head, base = codebase.tree(follow_up.pull.head), codebase.tree(site.commit)
+        start = codebase.fork_point(follow_up.pull.head, site.commit)
+        record = follow_up.origin and clients.ledger.attempts.get(follow_up.origin.id)
+        first = record.ending.proposal if record and record.ending else None
+        if not (start and first):
+            return Reassessment(
+                outcome=Outcome.UNAFFECTED, reason="Its first fix is not on record."
+            )
+        fork = codebase.tree(start)
+        tests = clients.dossier(first.attempt).report(first).reproducers
+        if tests and self._pass(site, tests, Patch(fork, head), base):
+            then = site.model_copy(update={"commit": start})
+            if not self._pass(then, tests, Patch(fork, head), fork):
+                reason = (
+                    f"{listed(tests)} reproduced production's error. Without this fix it fails at "
+                    f"{start[:12]}, and passes at {site.commit[:12]}."
+                )
+                return Reassessment(outcome=Outcome.ALREADY_FIXED, reason=reason)
+        if not rebase.conflicts(fork, head, base):
+            return Reassessment(
+                outcome=Outcome.UNAFFECTED, reason="The base moved, and still merges."
+            )
+        try:
+            edits = rebase.edits_between(fork, head, base)
+        except Refusal as refusal:
+            return Reassessment(outcome=Outcome.STALE, reason=str(refusal))
+        verdict = clients.dossier(first.attempt).verdict(first.turn)
+        dossier.step(1).once(lambda: Step(verdict=verdict.model_copy(update={"edits": edits})))
+        return Reassessment()
+
+    @step("chart_follow_up")
+    def chart(self, proposal: Proposal) -> Course:
+        """Who asks for a change has approved of it, unless a check has doubts."""
+        follow_up = self.clients.dossier(proposal.attempt).follow_up.read()
+        publish = self.clients.codebase(proposal.attempt.error).config.publish
+        if follow_up.pull.is_fork:
+            publish = "dry_run"
+        elif publish == "approve" and follow_up.errand is Errand.REQUEST:
+            publish = "auto"
+        return course_of(self.clients, proposal, publish)
+
+    @step("push_follow_up")
+    def push(self, proposal: Proposal) -> str | None:
+        """The new commit; None if the branch has moved on, or its pull request is closed."""
+        clients, attempt = self.clients, proposal.attempt
+        self.announce(attempt, "pushing")
+        dossier, talk = clients.dossier(attempt), self._talk(attempt)
+        follow_up = dossier.follow_up.read()
+        now = talk.pull(follow_up.pull.number)
+        if now is None or now.state is not PullState.OPEN:
+            return None
+        changes = clients.patched(proposal).changes_since(clients.tree(proposal))
+        if follow_up.errand is Errand.REFRESH:  # a merge, since a rebase would rewrite commits
+            parents, message = (
+                [follow_up.pull.head, proposal.commit],
+                "Merge the base, and resolve its conflicts\n",
+            )
+        else:
+            summary = clients.redactor.text(dossier.verdict(proposal.turn).summary)
+            parents, message = (
+                [proposal.commit],
+                description.amendment_message(follow_up.errand, summary),
+            )
+        return talk.advance(follow_up.pull.branch, parents, changes, message)
+
+    @step("reply")
+    def reply(self, closing: Closing) -> None:
+        clients, attempt, ending = self.clients, closing.attempt, closing.ending
+        dossier, talk = clients.dossier(attempt), self._talk(attempt)
+        follow_up = dossier.follow_up.read()
+        is_dry = clients.codebase(attempt.error).config.publish == "dry_run"
+        if is_dry or not _is_worth_saying(follow_up, ending.outcome):
+            return
+        exchange = dossier.exchange.once(
+            lambda: Exchange(wish=follow_up.wish or "(The base moved.)", reply=self._words(closing))
+        )
+        # A base that does not change again is spoken of once, however often the head does.
+        name = f"reply/{follow_up.cause.partition('/')[0]}"
+        name += f"/{ending.outcome}" if follow_up.errand is Errand.REFRESH else ""
+        talk.say(follow_up.pull.number, exchange.reply, name, follow_up.remark)
+        if ending.outcome is Outcome.ALREADY_FIXED:
+            talk.close_pull(follow_up.pull.number)
+
+    def _words(self, closing: Closing) -> str:
+        dossier, proposal = self.clients.dossier(closing.attempt), closing.ending.proposal
+        turn, redact = closing.verdict_turn, self.clients.redactor.text
+        return render(
+            "reply",
+            attempt=closing.attempt,
+            ending=closing.ending,
+            follow_up=dossier.follow_up.read(),
+            answer=dossier.verdict(turn).root_cause if turn else "",
+            report=proposal and dossier.report(proposal),
+            diff=proposal and dossier.diff(proposal).read().text,
+            prose=lambda text: prose(redact(text)),
+            line=lambda text: prose(" ".join(redact(text).split())),
+        )
+
+    def _pass(self, site: Site, tests: list[str], patch: Patch, tree: Tree) -> bool:
+        """Whether they pass on the tree, given only the pull request's tests."""
+        suite = self.clients.suite(site)
+        run = suite and suite.run(patch.laid_over(tree, patch.tests), tests)
+        return bool(run and not run.failures and set(tests) <= passes(run.results).keys())
+
+    def _talk(self, attempt: Attempt) -> Talk:
+        talk = self.clients.codebase(attempt.error).talk
+        assert talk, "only a hosted forge has follow-ups"
+        return talk
+
+
+def _is_worth_saying(follow_up: FollowUp, outcome: Outcome) -> bool:
+    """Whoever asked always hears back. Upkeep that came to nothing needs no comment."""
+    quiet = (Outcome.UNAFFECTED, Outcome.CANCELLED, Outcome.DECLINED, Outcome.FAILED)
+    return follow_up.errand is Errand.REQUEST or outcome not in quiet

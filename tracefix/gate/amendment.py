@@ -1,0 +1,32 @@
+"""A change to an open pull request. It may rework tests, so the suite runs as it would merge."""
+
+from tracefix.gate import listed
+from tracefix.gate.trial import Trial, failures, passes
+from tracefix.models.gate import Check, Level
+
+NAME = "suite"
+
+
+def check(trial: Trial, *, was_asked_for: bool) -> Check:
+    """At most `tested`, since there is no crash left to reproduce."""
+    before, run = trial.baseline, trial.as_merged
+    if failures(run.results) - failures(before.results):
+        run = trial.suite.run(trial.patch.patched)  # a failure counts if it repeats
+    gone = passes(before.results) - passes(run.results) - failures(run.results)
+    if run.problem and not (run.found_no_tests and before.found_no_tests):
+        fault = f"the tests no longer run: {run.problem}"
+    elif broken := failures(run.results) - failures(before.results):
+        fault = f"{listed(broken)} fails"
+    elif run.exit_code and not (run.failures or before.exit_code):
+        fault = f"the test command exits with code {run.exit_code}"
+    elif gone and not was_asked_for:
+        fault = f"{listed(gone)} no longer runs"
+    else:
+        if gone:
+            trial.warnings.append(f"The change skips, renames or deletes {listed(gone)}.")
+        level = Level.TESTED if run.tally.passed or run.runner is None else Level.UNTESTED
+        return Check(name=NAME, detail=f"No test broke ({run.tally}).", allows=level)
+    output = run.explain(run.failures)
+    return Check(
+        name=NAME, detail=f"With the change, {fault}.", allows=Level.REJECTED, output=output
+    )

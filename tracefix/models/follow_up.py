@@ -1,0 +1,57 @@
+"""An attempt on a pull request that is open already."""
+
+from enum import StrEnum
+
+from tracefix.models import Value
+from tracefix.models.attempt import Attempt
+from tracefix.models.error import ErrorKey
+from tracefix.models.talk import PullView, Remark
+
+
+class Errand(StrEnum):
+    REQUEST = "request"
+    """Someone with write access mentioned the bot."""
+    REPAIR = "repair"
+    """CI fails on one of ours."""
+    REFRESH = "refresh"
+    """The base has changed files that one of ours is about."""
+
+
+class FollowUp(Value):
+    errand: Errand
+    cause: str
+    """The remark, the failing head, or the state of those files. Each is followed up once."""
+    pull: PullView
+    base_head: str
+    origin: Attempt | None = None
+    """The attempt that opened the pull request, if it is ours."""
+    remark: Remark | None = None
+    wish: str = ""
+    """What is asked for, or how CI failed."""
+    prompt: str = ""
+    hearsay: str = ""
+    """The parts of the prompt that anyone may have written."""
+
+    @property
+    def commit(self) -> str:
+        """What the edits are laid over."""
+        return self.base_head if self.errand is Errand.REFRESH else self.pull.head
+
+
+class Summons(Value):
+    """All that a history holds of a follow-up."""
+
+    attempt: Attempt
+    errand: Errand
+
+
+class Exchange(Value):
+    """What a follow-up leaves for the later ones to remember."""
+
+    wish: str
+    reply: str
+
+
+def key_of_pull(repository: str, number: int) -> ErrorKey:
+    """Its follow-ups are numbered, budgeted and stored as an error's attempts are."""
+    return ErrorKey(repository=repository, fingerprint=f"pr-{number}")

@@ -1,0 +1,60 @@
+"""One run for each thing to do on an open pull request: answer, change, repair or refresh it."""
+
+from temporalio import workflow
+from temporalio.workflow import execute_activity_method as run
+
+from workflows.attempt import Attempting
+from workflows.shields import to_the_end
+from workflows.solving import Solver
+
+with workflow.unsafe.imports_passed_through():
+    from activities.attempts import Closing
+    from activities.follow_ups import FollowUpActivities
+    from tracefix.models.attempt import Ending, Outcome, Proposal
+    from tracefix.models.budget import Work
+    from tracefix.models.follow_up import Errand, Summons
+    from workflows import policies
+
+
+@workflow.defn
+class FollowUpWorkflow(Attempting):
+    @workflow.init
+    def __init__(self, summons: Summons) -> None:
+        super().__init__(summons.attempt)
+        self._is_refresh = summons.errand is Errand.REFRESH
+
+    @workflow.run
+    async def run(self, summons: Summons) -> Ending:
+        return await self._see_through()
+
+    async def _try(self) -> Ending:
+        change = await self._work(
+            Work.ATTEMPT, Solver.refresh if self._is_refresh else Solver.solve
+        )
+        while not isinstance(change, Ending):
+            course = await run(FollowUpActivities.chart, change, **policies.FORGE)
+            if course.publish == "dry_run":
+                return self._progress.ending(Outcome.ANSWERED, "The change is only a suggestion.")
+            if self._approval.is_needed(course):
+                change = await self._approval.obtain(change, course) or change
+            else:
+                change = await self._push(change)
+        if change.outcome is Outcome.CANNOT_FIX and self._progress.verdict_turn:
+            return self._progress.ending(
+                Outcome.ANSWERED, "The agent answered, and changed nothing."
+            )
+        return change
+
+    async def _push(self, change: Proposal) -> Proposal | Ending:
+        """If someone has pushed meanwhile, the change comes back, tested on top of their work."""
+        options = self._progress.step("publishing", "push", policies.FORGE)
+        if commit := await to_the_end(run(FollowUpActivities.push, change, **options)):
+            return self._progress.ending(Outcome.PUSHED, f"Pushed {commit[:12]}.")
+        if self._is_refresh:  # the next look starts from their work
+            return self._progress.ending(Outcome.UNAFFECTED, "The pull request changed meanwhile.")
+        if (current := await self._catch_up(change)) != change:
+            return current
+        return self._progress.ending(Outcome.STALE, "The pull request is no longer open.")
+
+    async def _tell_the_forge(self, closing: Closing) -> None:
+        await run(FollowUpActivities.reply, closing, **policies.FORGE)
