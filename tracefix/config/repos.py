@@ -11,6 +11,7 @@ from tracefix.config.agent import AgentConfig
 from tracefix.config.gate import GateConfig
 from tracefix.config.graph import GraphConfig
 from tracefix.config.investigate import InvestigateConfig
+from tracefix.config.probe import ProbeConfig
 from tracefix.config.sandbox import SandboxConfig
 from tracefix.config.section import BaseUrl, Secret, Section
 from tracefix.errors import InputError
@@ -75,6 +76,7 @@ class _Repo(Section):
     gate: GateConfig = GateConfig()
     graph: GraphConfig = GraphConfig()
     investigate: InvestigateConfig = InvestigateConfig()
+    probe: ProbeConfig | None = None
     sandbox: SandboxConfig = SandboxConfig()
 
 

@@ -43,6 +43,12 @@ ORDER BY 1
 """
 
 
+class Objection(Failed):
+    def __init__(self, words: str, sqlstate: str | None) -> None:
+        super().__init__(words)
+        self.sqlstate = sqlstate or "22000"  # the driver itself objects only to data
+
+
 class Postgres:
     """Each query has a connection of its own, whose transaction is never committed."""
 
@@ -71,7 +77,7 @@ class Postgres:
             if is_lost and isinstance(error, psycopg.OperationalError):
                 raise Outage(str(error)) from None
             words = [error.diag.message_primary or str(error), error.diag.message_hint]
-            raise Failed(". ".join(filter(None, words))) from None
+            raise Objection(". ".join(filter(None, words)), error.sqlstate) from None
 
     @contextmanager
     def _transaction(self) -> Iterator[psycopg.Connection[Any]]:

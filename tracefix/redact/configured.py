@@ -13,6 +13,7 @@ _DEFAULTS = {"password", "postgres", "postgresql", "rabbitmq"}
 
 
 def spellings(secrets: Iterable[str]) -> re.Pattern[str]:
+    secrets = [part for whole in secrets for part in _parts(whole.strip())]
     anywhere: set[str] = set()
     as_words: set[str] = set()
     for secret in map(str.strip, secrets):
@@ -27,6 +28,15 @@ def spellings(secrets: Iterable[str]) -> re.Pattern[str]:
     patterns = [re.escape(text) for text in sorted(anywhere, key=len, reverse=True)]
     patterns += [rf"(?<![^\W_]){re.escape(text)}(?![^\W_])" for text in sorted(as_words)]
     return re.compile("|".join(patterns) or "(?!)")
+
+
+def _parts(secret: str) -> Iterator[str]:
+    """The credential in a header's value can turn up without its scheme or its cookie's name."""
+    yield secret
+    if scheme := re.fullmatch(r"(?i:bearer|basic|token) +(\S+)", secret):
+        yield scheme[1]
+    elif re.fullmatch(r"[\w.-]+=[^\s;]+(; *[\w.-]+=[^\s;]*)*", secret):
+        yield from re.findall(r"=([^\s;]{16,})", secret)
 
 
 def _encodings(secret: str) -> Iterator[str]:

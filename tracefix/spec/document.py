@@ -1,0 +1,122 @@
+"""Reads YAML into JSON's types, within limits, and remembers the line of every value."""
+
+import json
+import math
+from contextlib import suppress
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
+
+LARGEST = 512 * 1024
+DEEPEST = 40
+MOST_VALUES = 200_000
+MOST_CHARACTERS = 4 * LARGEST
+
+Place = tuple[str | int, ...]
+
+_TYPED = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
+_MERGE = "tag:yaml.org,2002:merge"
+_TOO_DEEP = f"is nested more than {DEEPEST} levels deep, or holds an alias of itself"
+
+
+class Unreadable(Exception):
+    def __init__(self, line: int, complaint: str) -> None:
+        super().__init__(complaint)
+        self.line = line
+
+
+class Document:
+    def __init__(self, content: bytes) -> None:
+        self._yaml = YAML(typ="safe", pure=True)
+        self._yaml.max_depth = DEEPEST
+        self._yaml.composer.warn_double_anchors = False
+        self._lines: dict[Place, int] = {(): 1}
+        self._values = self._characters = 0
+        self.repeated: list[Place] = []
+        """Keys that one mapping has twice."""
+        root = self._compose(_decoded(content))
+        self.value: Any = None if root is None else self._plain(root, (), 0)
+
+    def line(self, place: Place) -> int:
+        """For a missing key, that of what should hold it."""
+        while place not in self._lines:
+            place = place[:-1]
+        return self._lines[place]
+
+    def _compose(self, text: str) -> Node | None:
+        try:
+            root: Node | None = self._yaml.compose(text)
+        except MaxDepthExceededError as error:
+            raise Unreadable(error.problem_mark.line + 1, _TOO_DEEP) from None
+        except ReaderError as error:
+            line = text.count("\n", 0, error.position) + 1
+            raise Unreadable(line, "holds a control character") from None
+        # The library asserts on an unknown %YAML version, and trips over an escape past Unicode.
+        except (YAMLError, AssertionError, ValueError, OverflowError) as error:
+            mark = getattr(error, "problem_mark", None)
+            words = [getattr(error, part, None) for part in ("context", "problem")]
+            cause = " ".join(", ".join(filter(None, words)).split())[:200] or "it cannot be read"
+            raise Unreadable(mark.line + 1 if mark else 1, f"is not valid YAML: {cause}") from None
+        return root
+
+    def _plain(self, node: Node, place: Place, depth: int) -> Any:
+        """Aliases are still shared nodes here, so they are counted as they are expanded."""
+        self._values += 1
+        self._characters += len(node.value) if isinstance(node, ScalarNode) else 0
+        if depth > DEEPEST:
+            raise Unreadable(node.start_mark.line + 1, _TOO_DEEP)
+        if self._values > MOST_VALUES or self._characters > MOST_CHARACTERS:
+            limit = f"{MOST_VALUES:,} values or {MOST_CHARACTERS:,} characters"
+            raise Unreadable(node.start_mark.line + 1, f"expands to more than {limit}")
+        if isinstance(node, MappingNode):
+            return self._mapping(node, place, depth)
+        if isinstance(node, SequenceNode):
+            for index, item in enumerate(node.value):
+                self._lines[*place, index] = item.start_mark.line + 1
+            return [self._plain(item, (*place, n), depth + 1) for n, item in enumerate(node.value)]
+        # Dates, and whatever else JSON lacks, stay as they were typed.
+        if node.tag in _TYPED:
+            with suppress(ValueError, LookupError, OverflowError):
+                constructor = self._yaml.constructor
+                value = constructor.yaml_constructors[node.tag](constructor, node)
+                if value is None or math.isfinite(value):
+                    return value
+        return _text(node)
+
+    def _mapping(self, node: MappingNode, place: Place, depth: int) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, item in sorted(node.value, key=lambda pair: pair[0].tag != _MERGE):
+            if key.tag == _MERGE:
+                for source in item.value if isinstance(item, SequenceNode) else [item]:
+                    if not isinstance(source, MappingNode):
+                        raise Unreadable(key.start_mark.line + 1, "merges what is not a mapping")
+                    merged = self._plain(source, place, depth + 1) | merged
+                continue
+            if not isinstance(key, ScalarNode):
+                raise Unreadable(key.start_mark.line + 1, "has a list or a mapping as a key")
+            name = _text(key)
+            self._characters += len(name)
+            if name in own:
+                self.repeated.append((*place, name))
+            self._lines[*place, name] = key.start_mark.line + 1
+            own[name] = self._plain(item, (*place, name), depth + 1)
+        return merged | own
+
+
+def _decoded(content: bytes) -> str:
+    if len(content) > LARGEST:
+        raise Unreadable(1, f"is over the limit of {LARGEST // 1024} KiB")
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        raise Unreadable(content.count(b"\n", 0, error.start) + 1, "is not UTF-8") from None
+
+
+def _text(node: Node) -> str:
+    """Escapes can spell halves of a surrogate pair, which nothing could store."""
+    return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
