@@ -23,6 +23,8 @@ from activities.housekeeping import HousekeepingActivities
 from activities.intake import IntakeActivities
 from activities.issues import IssueActivities
 from activities.outside import OutsideActivities
+from activities.probes import ProbeActivities
+from activities.proofs import ProofActivities
 from activities.publishing import PublishingActivities
 from activities.pulls import PullActivities
 from activities.step import Activities
@@ -44,7 +46,9 @@ from workflows.housekeeping import HousekeepingWorkflow
 from workflows.intake import IntakeWorkflow
 from workflows.issue import IssueWorkflow
 from workflows.poll import PollWorkflow
+from workflows.probe import ProbeWorkflow
 from workflows.pull_request import PullRequestWorkflow
+from workflows.sweep import SweepWorkflow
 
 WORKFLOWS = [
     IntakeWorkflow,
@@ -53,6 +57,8 @@ WORKFLOWS = [
     PullRequestWorkflow,
     FollowUpWorkflow,
     IssueWorkflow,
+    ProbeWorkflow,
+    SweepWorkflow,
     BudgetWorkflow,
     ChatWorkflow,
     PollWorkflow,
@@ -70,6 +76,8 @@ ACTIVITIES: list[type[Activities]] = [
     PullActivities,
     FollowUpActivities,
     IssueActivities,
+    ProbeActivities,
+    ProofActivities,
     BudgetActivities,
     ChatActivities,
     HousekeepingActivities,

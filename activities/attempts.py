@@ -3,7 +3,7 @@
 import logging
 from itertools import count
 
-from activities import notices
+from activities import anchors, notices
 from activities.step import Activities, step
 from tracefix import stocktaking, telemetry
 from tracefix.config.repos import HostedRepo
@@ -17,6 +17,7 @@ from tracefix.models.dispatch import Dispatch
 from tracefix.models.event import ErrorEvent
 from tracefix.models.follow_up import Errand, FollowUp
 from tracefix.models.order import Command
+from tracefix.models.proof import Anchor
 from tracefix.models.pull import PullState
 from tracefix.templates import render
 
@@ -69,6 +70,7 @@ class AttemptActivities(Activities):
         if dispatch and dispatch.report:
             event = event.model_copy(update={"report": dispatch.report})
         dossier.event.once(lambda: map_frames(event, tree.entries))
+        anchors.anchor(self.clients, attempt, tree, dispatch)
         dossier.background.once(lambda: Text(text=self._background(attempt, dispatch)))
         return plan
 
@@ -81,6 +83,9 @@ class AttemptActivities(Activities):
             verdict = self.clients.dossier(attempt).verdict(closing.verdict_turn)
             root_cause = self.clients.redactor.text(verdict.root_cause)[:20_000]
             ending = ending.model_copy(update={"root_cause": root_cause})
+        if ending.proposal:
+            warnings = self.clients.dossier(attempt).report(ending.proposal).spec_warnings
+            ending = ending.model_copy(update={"spec_validation_warnings": warnings})
         for order in ledger.orders.about(attempt.id):
             if order.command is Command.CANCEL and ending.outcome is Outcome.CANCELLED:
                 ending = ending.model_copy(update={"reason": order.said("Cancelled")})
@@ -101,6 +106,9 @@ class AttemptActivities(Activities):
         if pull.is_fork and (talk := self.clients.codebase(attempt.error).talk):
             talk.pull(pull.number)  # this worker may not have its commits
         dossier.event.once(lambda: event)
+        if follow_up.origin and (action := self.clients.dossier(follow_up.origin).action()):
+            dossier.anchor.once(lambda: Anchor(action=action))
+            self.clients.ledger.attempts.set_action(attempt, action.id)
         return dossier.plan.once(
             lambda: Plan(base=base, commit=follow_up.commit, branch=pull.branch)
         )
@@ -115,7 +123,9 @@ class AttemptActivities(Activities):
         records = self.clients.ledger.pulls.of(attempt.error)
         closed = [record for record in records if record.state is PullState.CLOSED][-3:]
         pulls = [(record, diff_of(record.pull.attempt)) for record in closed]
-        return render("background", pulls=pulls, dispatch=dispatch)
+        proofs = [proof for proof in self.clients.ledger.proofs.of(attempt.error) if proof.failure]
+        failed = [(proof.failure, diff_of(proof.attempt)) for proof in proofs[-3:]]
+        return render("background", pulls=pulls, failed=failed, dispatch=dispatch)
 
     def _plan(self, attempt: Attempt) -> Plan:
         codebase = self.clients.codebase(attempt.error)

@@ -7,7 +7,7 @@ from temporalio import activity
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from activities import notices
+from activities import anchors, notices
 from activities.async_step import async_step
 from activities.step import Activities, step
 from tracefix import telemetry, triage
@@ -191,6 +191,7 @@ class ErrorActivities(Activities):
     def _question(self, request: TriageRequest) -> Request:
         clients, error = self.clients, request.lease.error
         codebase = clients.codebase(error)
-        files = codebase.tree(codebase.head(codebase.base())).entries
-        event = map_frames(clients.ledger.errors.event(error), files)
+        base = codebase.tree(codebase.head(codebase.base()))
+        anchors.link(clients, error, anchors.take_stock(clients, error.repository, base))
+        event = map_frames(clients.ledger.errors.event(error), base.entries)
         return triage.request(clients.config.model, event, request.occurrences)

@@ -5,7 +5,7 @@ from tracefix import edits
 from tracefix.dossier import Text
 from tracefix.gate import elsewhere, review, strength
 from tracefix.gate.elsewhere import ExistingFix
-from tracefix.gate.judge import judge, judge_amendment, judge_unrun
+from tracefix.gate.judge import judge, judge_amendment, judge_unrun, screen
 from tracefix.gate.patch import Patch
 from tracefix.gate.trial import Trial
 from tracefix.meter import OverBudget
@@ -108,7 +108,9 @@ class GateActivities(Activities):
         try:
             reply = clients.meter(request.lease).once(
                 dossier.review(proposal.turn),
-                lambda: review.request(clients.config.model, dossier.event.read(), diff, wish),
+                lambda: review.request(
+                    clients.config.model, dossier.event.read(), diff, wish, dossier.action()
+                ),
             )
         except OverBudget as shortfall:
             if shortfall.cap == "minutes":
@@ -125,17 +127,23 @@ class GateActivities(Activities):
         return Trial(suite, baseline, event, clients.patched(proposal))
 
     def _judge(self, proposal: Proposal) -> GateReport:
-        base = self.clients.tree(proposal)
-        rules = self.clients.codebase(proposal.attempt.error).rules(base)
-        event, redactor = self.clients.dossier(proposal.attempt).event.read(), self.clients.redactor
+        clients, dossier = self.clients, self.clients.dossier(proposal.attempt)
+        base, event = clients.tree(proposal), dossier.event.read()
         trial, amendment = self._trial(proposal), self._amendment(proposal)
-        if trial and amendment:
-            was_asked_for = amendment.errand is Errand.REQUEST
-            return judge_amendment(trial, rules, event, redactor, was_asked_for=was_asked_for)
-        if trial:
-            return judge(trial, rules, event, redactor)
-        patch = Patch(base, self.clients.patched(proposal), known_source=event.affected_files)
-        return judge_unrun(patch, rules, event, redactor, is_fix=amendment is None)
+        patch = (
+            trial.patch
+            if trial
+            else Patch(base, clients.patched(proposal), known_source=event.affected_files)
+        )
+        rules = clients.codebase(proposal.attempt.error).rules(base)
+        screened = screen(patch, rules, event, clients.redactor, dossier.action())
+        if trial is None:
+            return judge_unrun(patch, screened, is_fix=amendment is None)
+        if amendment:
+            return judge_amendment(
+                trial, screened, was_asked_for=amendment.errand is Errand.REQUEST
+            )
+        return judge(trial, screened)
 
     def _amendment(self, proposal: Proposal) -> FollowUp | None:
         """A refresh is not one: it is the first fix again, and is judged as that was."""

@@ -3,11 +3,13 @@
 from typing import Any
 
 from activities.clients import Clients
+from tracefix.models.action import Action
 from tracefix.models.attempt import NEXT_STEPS, Attempt, Ending, Outcome, Proposal
 from tracefix.models.error import ErrorKey, Standing, State
 from tracefix.models.notice import Notice, Occasion
 from tracefix.models.order import Question
-from tracefix.models.pull import Turnabout
+from tracefix.models.proof import News, Probe
+from tracefix.models.pull import Pull, Turnabout
 
 DIFF_CHARACTERS = 200_000
 
@@ -45,6 +47,32 @@ def of_turnabout(clients: Clients, turnabout: Turnabout) -> None:
     _leave(clients, "pull_request", pull.attempt, turnabout.state, reason=turnabout.reason, **facts)
 
 
+def of_production(clients: Clients, news: News, pull: Pull) -> None:
+    verdict = {"returned": "regressed", "doubted": "unverified"}.get(news.verdict, news.verdict)
+    facts = {"verdict": verdict, "branch": pull.branch, "pull_request": pull.url}
+    reason = f"{news.heading} {news.reason}"
+    _leave(clients, "production", pull.attempt, news.verdict, reason=reason, **facts)
+
+
+def of_routine_probe(clients: Clients, probe: Probe, action: Action) -> None:
+    notice = Notice(
+        id=f"probe/{probe.id}",
+        occasion="production",
+        error=ErrorKey(repository=probe.repository, fingerprint=""),
+        title=clients.redactor.text(action.description or action.id),
+        occurrences=0,
+        action=action.id,
+        verdict=probe.status,
+        reason=probe.reading.summary if probe.reading else "",
+    )
+    if channels := _channels(clients, "production"):
+        clients.ledger.notices.add(notice, channels)
+
+
+def _channels(clients: Clients, occasion: Occasion) -> list[str]:
+    return [name for name, one in clients.config.notify.items() if occasion in one.events]
+
+
 def _evidence(clients: Clients, proposal: Proposal) -> dict[str, Any]:
     dossier = clients.dossier(proposal.attempt)
     report, diff = dossier.report(proposal), dossier.diff(proposal).read().text
@@ -53,7 +81,9 @@ def _evidence(clients: Clients, proposal: Proposal) -> dict[str, Any]:
         diff = f"{diff[:DIFF_CHARACTERS]}\n[cut; `tracefix show {proposal.attempt.id}` has it all]"
     return {
         "level": report.level,
-        "reason": "\n".join([*checks, *(f"! {warning}" for warning in report.warnings)]),
+        "reason": "\n".join(
+            [*checks, *(f"! {warning}" for warning in report.warnings + report.spec_warnings)]
+        ),
         "root_cause": clients.redactor.text(dossier.verdict(proposal.turn).root_cause),
         "diff": diff,
     }
@@ -62,12 +92,12 @@ def _evidence(clients: Clients, proposal: Proposal) -> dict[str, Any]:
 def _leave(
     clients: Clients, occasion: Occasion, subject: Attempt | ErrorKey, about: str, **facts: Any
 ) -> None:
-    channels = [name for name, one in clients.config.notify.items() if occasion in one.events]
-    if not channels:
+    if not (channels := _channels(clients, occasion)):
         return
     error = subject.error if isinstance(subject, Attempt) else subject
     record = clients.ledger.errors.find(error)
     titled = record or clients.ledger.attempts.of(error)[0]  # a follow-up has no error
+    attempt = clients.ledger.attempts.get(subject.id) if isinstance(subject, Attempt) else None
     notice = Notice(
         id=f"{subject.workflow_id}/{about}",
         occasion=occasion,
@@ -75,6 +105,7 @@ def _leave(
         title=titled.title,
         occurrences=record.count.occurrences if record else 1,
         attempt=subject.id if isinstance(subject, Attempt) else None,
+        action=attempt.action if attempt else clients.ledger.actions.linked_to(error),
         workflow_url=clients.workflow_url(subject.workflow_id),
         **facts,
     )

@@ -11,6 +11,7 @@ from tracefix.models import Value
 from tracefix.models.attempt import Attempt, Proposal
 from tracefix.models.error import Triage
 from tracefix.models.order import Order
+from tracefix.models.proof import Anchor, Probe, Proof
 from tracefix.models.pull import Pull
 from tracefix.models.usage import Usage
 
@@ -97,6 +98,9 @@ class PublishingActivities(Activities):
         )
         if publication.takes_slot:
             clients.ledger.pulls.add(pull)
+            if action := dossier.action():
+                clients.ledger.probes.queue(Probe.of_fix(attempt, action.id, "first"))
+                clients.ledger.proofs.add(Proof(attempt=attempt, action=action.id))
         return pull
 
     def _turned_down(self, proposal: Proposal) -> str | None:
@@ -129,6 +133,7 @@ class PublishingActivities(Activities):
             usage=clients.ledger.spend.on_attempt(attempt.id)
             + (triage.usage if triage else Usage()),
             issues=clients.ledger.issues.of(attempt.error),
+            anchor=dossier.anchor.get() or Anchor(),
             trail=dossier.trail(),
             cautions=dossier.cautions(proposal),
             workflow_url=clients.workflow_url(attempt.workflow_id),

@@ -19,6 +19,7 @@ from tracefix.ledger.tables import now
 from tracefix.models import Value
 from tracefix.models.attempt import Attempt, Outcome
 from tracefix.models.follow_up import FollowUp, Summons, key_of_pull
+from tracefix.models.proof import Proof, Stage
 from tracefix.models.pull import Pull, PullState, Turnabout, Watch
 from tracefix.models.run import ErrorRun
 from tracefix.models.talk import PullView
@@ -85,9 +86,33 @@ class PullActivities(Activities):
 
     def _record(self, turnabout: Turnabout) -> None:
         ledger = self.clients.ledger
-        if turnabout.state is PullState.MERGED:  # which has closed them
+        if turnabout.state is PullState.MERGED:
             ledger.issues.unlink(turnabout.pull.attempt.error)
+            self._await_the_deploy(turnabout)
         ledger.pulls.note(turnabout)
+
+    def _await_the_deploy(self, merge: Turnabout) -> None:
+        ledger, attempt = self.clients.ledger, merge.pull.attempt
+        ledger.proofs.add(Proof(attempt=attempt))
+        error = ledger.errors.get(attempt.error)
+        gap = (now() - error.first_seen).total_seconds() / max(error.count.in_production, 1)
+        merged = {
+            "stage": Stage.MERGED,
+            "merged_at": now(),
+            "merge_commit": merge.merge_commit,
+            "usual_gap": gap,
+        }
+        for proof in ledger.proofs.of(attempt.error):
+            if proof.attempt == attempt and proof.stage is Stage.OPEN:
+                ledger.proofs.advance(proof.model_copy(update=merged), is_news=True)
+            elif proof.attempt != attempt and proof.stage in (
+                Stage.MERGED,
+                Stage.LIVE,
+                Stage.QUIET,
+            ):
+                ledger.proofs.advance(
+                    proof.model_copy(update={"stage": Stage.SUPERSEDED}), is_news=True
+                )
 
     def _under_way(self, watch: Watch) -> Summons | None:
         for record in self._follow_ups(watch)[-1:]:
@@ -145,7 +170,9 @@ class PullActivities(Activities):
             for record in self._follow_ups(pull.watch)[-1:]:
                 if record.ending and record.ending.outcome is Outcome.ALREADY_FIXED:
                     why = record.ending.reason
-        return Turnabout(pull=pull, state=state, why=why)
+        return Turnabout(
+            pull=pull, state=state, why=why, merge_commit=view.merge_commit if view else None
+        )
 
 
 def _title(follow_up: FollowUp) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
@@ -89,7 +89,16 @@ class Codebase:
         found = self._mirror.git("merge-base", commit, head, accept=(0, 1))
         return found.decode().strip() or None
 
-    def commit_of(self, release: str, head: str) -> str | None:
+    def has_patch(self, commit: str, patch: str) -> bool:
+        """Whether the history holds that commit's change, also squashed or rebased."""
+        return b"+" not in self._mirror.git("cherry", commit, patch)
+
+    def tags(self) -> Mapping[str, str]:
+        return self._mirror.remote_tags(self.forge.remote) if self.has_clone else {}
+
+    def commit_of(
+        self, release: str, head: str, tags: Mapping[str, str] | None = None
+    ) -> str | None:
         """The commit that a release names, by hash or tag. Events can be forged, so only one
         in the base's own history will do, and only a clone holds that."""
         if not self.has_clone:
@@ -102,7 +111,7 @@ class Codebase:
             f"v{version}",
             version,
         ]
-        tags = self._mirror.remote_tags(self.forge.remote)
+        tags = self.tags() if tags is None else tags
         hashes = re.findall(r"(?<![0-9a-f])[0-9a-f]{7,40}(?![0-9a-z])", release.lower())
         for candidate in [*hashes[::-1], *(tags[name] for name in names if name in tags)]:
             commit = self._mirror.resolve(candidate)

@@ -15,6 +15,7 @@ from tracefix.models.fix import Verdict
 from tracefix.models.follow_up import Errand
 from tracefix.models.gate import GateReport
 from tracefix.models.order import Order
+from tracefix.models.proof import Anchor
 from tracefix.models.usage import Usage
 from tracefix.templates import render
 
@@ -72,6 +73,7 @@ class Description:
     turns: int
     usage: Usage
     issues: list[int]
+    anchor: Anchor
     trail: list[str]
     cautions: list[str]
     workflow_url: str | None

@@ -3,6 +3,7 @@
 It needs only the ledger, so an order is taken at once even while Temporal is down.
 """
 
+import re
 import uuid
 from dataclasses import dataclass
 
@@ -21,6 +22,15 @@ class OutOfTurn(InputError):
     """The attempt is not at a point where the order makes sense."""
 
 
+def check_dispatch(who: str, hint: str, action: str | None) -> None:
+    if not who.strip():
+        raise InputError("A dispatch needs the name of who gives it.")
+    if len(hint) > HINT_CHARACTERS:
+        raise InputError(f"The hint is over {HINT_CHARACTERS:,} characters; shorten it.")
+    if action and not re.fullmatch(r"[\w.:/-]{0,201}", action.strip()):
+        raise InputError("That is not an Action's id; `tracefix actions` lists them.")
+
+
 @dataclass(frozen=True)
 class Desk:
     ledger: Ledger
@@ -36,11 +46,11 @@ class Desk:
         self.ledger.orders.add(uuid.uuid4().hex, order)
         return order
 
-    def dispatch(self, error: ErrorKey, who: str, via: Via, hint: str = "") -> Dispatch:
-        if not who.strip():
-            raise InputError("A dispatch needs the name of who gives it.")
-        if len(hint) > HINT_CHARACTERS:
-            raise InputError(f"The hint is over {HINT_CHARACTERS:,} characters; shorten it.")
+    def dispatch(
+        self, error: ErrorKey, who: str, via: Via, hint: str = "", action: str | None = None
+    ) -> Dispatch:
+        """Whether there is such an Action is for the worker to say, which reads the base branch."""
+        check_dispatch(who, hint, action)
         for record in self.ledger.pulls.of(error):
             if record.state is PullState.OPEN:
                 where = record.pull.url or record.pull.branch
@@ -49,7 +59,14 @@ class Desk:
             self._storable(" ".join(who.split()), NAME_CHARACTERS),
             self._storable(hint, HINT_CHARACTERS),
         )
-        dispatch = Dispatch(id=uuid.uuid4().hex, error=error, who=who, via=via, hint=hint)
+        dispatch = Dispatch(
+            id=uuid.uuid4().hex,
+            error=error,
+            who=who,
+            via=via,
+            hint=hint,
+            action=(action or "").strip() or None,
+        )
         self.ledger.dispatches.add(dispatch)
         return dispatch
 

@@ -7,11 +7,13 @@ from tracefix.agents.turns import Briefing, Prompt, Step
 from tracefix.blobs import BlobStore, Slot, V
 from tracefix.llm import Reply
 from tracefix.models import Value
+from tracefix.models.action import Action
 from tracefix.models.attempt import Attempt, Links, Plan, Proposal
 from tracefix.models.event import ErrorEvent
 from tracefix.models.fix import Verdict
 from tracefix.models.follow_up import Exchange, FollowUp
 from tracefix.models.gate import GateReport
+from tracefix.models.proof import Anchor
 from tracefix.models.round import Assignment, Grant, Handover
 
 
@@ -25,10 +27,14 @@ class Dossier:
         self.plan = self._slot("plan", Plan)
         self.links = self._slot("links", Links)
         self.event = self._slot("event", ErrorEvent)
+        self.anchor = self._slot("anchor", Anchor)
         self.background = self._slot("background", Text)
         self.follow_up = self._slot("follow-up", FollowUp)
         self.exchange = self._slot("exchange", Exchange)
         self.briefing = self._slot("briefing", Briefing)
+
+    def action(self) -> Action | None:
+        return (self.anchor.get() or Anchor()).action
 
     def prompt(self, turn: int) -> Slot[Prompt]:
         return self._slot(f"turns/{turn}/prompt", Prompt)

@@ -28,7 +28,7 @@ class Reception:
         self.receivers = {n: s for n, s in self._sources.items() if isinstance(s, Receiver)}
         self.pollers = {n: s for n, s in self._sources.items() if isinstance(s, Poller)}
         self.trackers = {n: s for n, s in self._sources.items() if isinstance(s, Tracker)}
-        self._repeats: dict[tuple[str, bytes], tuple[ErrorKey, bool]] = {}
+        self._repeats: dict[tuple[str, bytes], tuple[ErrorKey, bool, str | None]] = {}
 
     def close(self) -> None:
         for source in self._sources.values():
@@ -48,12 +48,13 @@ class Reception:
                 assert isinstance(whole, Occurrence)
                 return whole.redacted()
 
-            return [Occurrence(source, _event_key(seen.event_id), *known, redacted)]
+            key, (error, is_live, release) = _event_key(seen.event_id), known
+            return [Occurrence(source, key, error, is_live, redacted, release=release, at=seen.at)]
         match entries := self._read(source, delivery):
-            case [Occurrence(error=error, in_production=in_production)]:
+            case [Occurrence(error=error, in_production=in_production, release=release)]:
                 if len(self._repeats) >= REPEATS_KNOWN:
                     self._repeats.clear()
-                self._repeats[source, seen.likeness] = error, in_production
+                self._repeats[source, seen.likeness] = error, in_production, release
         return entries
 
     def _read(self, source: str, delivery: Delivery) -> list[Entry]:
@@ -94,6 +95,8 @@ class Reception:
             in_production=self._config.triage.is_production(environment),
             redacted=lambda: self._redactor.event(event),
             known_total=event.issue.count if event.issue else None,
+            release=event.release and self._redactor.text(event.release),
+            at=event.occurred_at,
         )
 
 

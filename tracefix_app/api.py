@@ -5,12 +5,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from tracefix.budget import Statement
 from tracefix.desk import OutOfTurn
 from tracefix.errors import InputError
 from tracefix.ledger.attempts import AttemptRecord
+from tracefix.models.action import ExpectedOutcome
+from tracefix.models.error import ErrorKey
 from tracefix.models.order import Command, Order, Via
 from tracefix_app import views
 from tracefix_app.office import Office
@@ -28,6 +30,28 @@ class Request(BaseModel):
 class Decision(Request):
     diff: str
     """The digest of the diff that was read: the attempt's `awaiting.diff`."""
+
+
+class DispatchRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", str_max_length=20_000)
+
+    who: str
+    repository: str
+    fingerprint: str
+    hint: str = ""
+    action: str | None = Field(None, alias=views.ACTION)
+
+
+def schema_routes() -> APIRouter:
+    """Editors fetch these, and have no token."""
+    router = APIRouter(prefix="/v1/schemas")
+
+    @router.get("/expected-outcome.json")
+    def expected_outcome() -> views.Document:
+        dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+        return dialect | ExpectedOutcome.model_json_schema()
+
+    return router
 
 
 def api_routes(office: Office) -> APIRouter:
@@ -65,6 +89,28 @@ def api_routes(office: Office) -> APIRouter:
     @router.post("/resume", status_code=202)
     def resume(request: Request) -> Order:
         return take(Command.RESUME, request)
+
+    @router.post("/dispatches", status_code=202)
+    def dispatch(request: DispatchRequest) -> views.Document:
+        error = ErrorKey(repository=request.repository, fingerprint=request.fingerprint)
+        if not office.ledger.errors.find(error):
+            raise HTTPException(404, "There is no such error.")
+        try:
+            return views.dispatch(
+                office.desk.dispatch(error, request.who, Via.API, request.hint, request.action)
+            )
+        except InputError as fault:
+            raise HTTPException(409 if isinstance(fault, OutOfTurn) else 422, str(fault)) from None
+
+    @router.get("/dispatches/{dispatch_id}")
+    def dispatched(dispatch_id: str) -> views.Document:
+        if one := office.ledger.dispatches.get(dispatch_id):
+            return views.dispatch(one)
+        raise HTTPException(404, "There is no such dispatch.")
+
+    @router.get("/actions")
+    def actions() -> views.Document:
+        return views.actions(office.ledger)
 
     @router.get("/attempts/{attempt_id}")
     def attempt(attempt_id: str) -> views.Document:

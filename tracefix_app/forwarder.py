@@ -16,9 +16,12 @@ from tracefix.config.service import Config
 from tracefix.ledger import Ledger
 from tracefix.ledger.entries import Lead, Nudge
 from tracefix.ledger.errors import ErrorRecord
+from tracefix.ledger.proofs import Call
 from tracefix.ledger.tables import now
 from tracefix.markdown import code
+from tracefix.models.attempt import Attempt
 from tracefix.models.dispatch import Dispatch
+from tracefix.models.error import State
 from tracefix.models.pull import Pull, Watch
 from tracefix.models.run import ErrorRun
 from tracefix.models.talk import Topic
@@ -79,6 +82,7 @@ class Forwarder:
             *(partial(self._dispatch, one) for one in ledger.dispatches.undelivered()),
             *(partial(self._pass_on, nudge) for nudge in ledger.inbox.nudges(BATCH)),
             *(partial(self._watch, pull) for pull in ledger.pulls.unwatched(BATCH)),
+            *(partial(self._call, call) for call in ledger.proofs.calls(BATCH)),
             *(partial(self._notify, channel) for channel in ledger.notices.waiting_channels()),
         ]
 
@@ -103,6 +107,8 @@ class Forwarder:
     async def _report(self, news: ErrorRecord) -> None:
         with telemetry.arrival(news.source, news.key, since=news.last_seen):
             await self._tell_error(news, "seen", news.count)
+        if news.standing.state in (State.MERGED, State.RESOLVED, State.REGRESSED):
+            await asyncio.to_thread(self._ledger.proofs.rouse, news.key)
         await asyncio.to_thread(self._ledger.errors.mark_forwarded, news)
 
     async def _dispatch(self, dispatch: Dispatch) -> None:
@@ -136,12 +142,18 @@ class Forwarder:
         await self._nudge("PullRequestWorkflow", pull.watch)
         await asyncio.to_thread(self._ledger.pulls.mark_watched, pull)
 
-    async def _nudge(self, workflow: str, subject: Topic | Watch) -> None:
+    async def _call(self, call: Call) -> None:
+        await self._nudge("ProbeWorkflow", call.proof.attempt, call.proof.workflow_id)
+        await asyncio.to_thread(self._ledger.proofs.mark_heard, call)
+
+    async def _nudge(
+        self, workflow: str, subject: Topic | Watch | Attempt, name: str | None = None
+    ) -> None:
         with telemetry.untraced():
             await self._client.start_workflow(
                 workflow,
                 subject,
-                id=subject.workflow_id,
+                id=name or subject.workflow_id,
                 task_queue=self._task_queue,
                 start_signal="nudge",
             )

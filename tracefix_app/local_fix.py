@@ -6,13 +6,16 @@ from typing import NoReturn
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import WorkflowIDConflictPolicy
 
+from activities import anchors
 from activities.clients import Clients
+from tracefix.errors import InputError
 from tracefix.intake.fingerprint import fingerprint
 from tracefix.ledger import Ledger
 from tracefix.ledger.errors import Sighting
 from tracefix.models.attempt import Attempt, Ending, Outcome
 from tracefix.models.error import Count, ErrorKey, Standing
 from tracefix.models.event import ErrorEvent
+from tracefix.models.proof import Anchor
 from tracefix_app import orders, service
 from tracefix_app.audit import runs
 from workflows.fix import FixWorkflow
@@ -20,18 +23,29 @@ from workflows.inputs import FixRequest
 from workflows.standing import state_after
 
 
-def choose_attempt(clients: Clients, event: ErrorEvent) -> Attempt:
+def choose_attempt(clients: Clients, event: ErrorEvent, action_id: str | None = None) -> Attempt:
     """The attempt that was interrupted, the one that already holds the fix, or a new one."""
     (repository,) = clients.codebases
     event = clients.redactor.event(event).model_copy(update={"repository": repository})
     error = ErrorKey(repository=repository, fingerprint=fingerprint(event))
     earlier = clients.ledger.attempts.of(error)
-    if earlier and (earlier[0].ending is None or _stands(clients, earlier[0].attempt)):
-        return earlier[0].attempt
+    action = None if action_id is None else anchors.take_stock(clients, repository).get(action_id)
+    for last in earlier[:1]:
+        is_alike = action is None or action.id == last.action
+        if is_alike and (last.ending is None or _stands(clients, last.attempt)):
+            return last.attempt
+        if last.ending is None:
+            raise InputError(
+                f"{last.attempt.id} was interrupted, and is not about {action_id}; "
+                "run this again without --action to finish it first."
+            )
     attempt = Attempt(error=error, number=len(earlier) + 1)
     count = Count(occurrences=1, in_production=1)
     clients.ledger.errors.add_by_hand(Sighting(error, "fix", lambda: event, count))
     clients.ledger.attempts.begin(attempt, event.title)
+    if action:
+        clients.dossier(attempt).anchor.once(lambda: Anchor(action=action))
+        clients.ledger.attempts.set_action(attempt, action.id)
     return attempt
 
 

@@ -19,8 +19,10 @@ from tracefix.config.service import Config
 from tracefix.forge import watch
 from workflows.housekeeping import HousekeepingWorkflow
 from workflows.poll import PollWorkflow
+from workflows.sweep import SweepWorkflow
 
 HOUSEKEEPING_SECONDS = 3600
+INVENTORY_MINUTES = 60
 
 
 def wanted_by(config: Config) -> dict[str, Schedule]:
@@ -34,6 +36,13 @@ def wanted_by(config: Config) -> dict[str, Schedule]:
             PollWorkflow.run, name, id=f"poll/{name}", task_queue=queue
         )
         wanted[f"{queue}/poll/{name}"] = _every(seconds, poll)
+    for name, repo in config.repos.items():
+        if repo.probe:
+            sweep = ScheduleActionStartWorkflow(
+                SweepWorkflow.run, name, id=f"sweep/{name}", task_queue=queue
+            )
+            minutes = repo.probe.every_minutes or INVENTORY_MINUTES
+            wanted[f"{queue}/sweep/{name}"] = _every(60 * minutes, sweep)
     return wanted
 
 

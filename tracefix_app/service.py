@@ -25,9 +25,10 @@ from tracefix.listener import listen
 from tracefix.reception import Reception
 from tracefix.redact import Redactor
 from tracefix_app import exporters, temporal
-from tracefix_app.api import api_routes
+from tracefix_app.api import api_routes, schema_routes
 from tracefix_app.bridge import create_bridge
 from tracefix_app.bridge.committer import Committer
+from tracefix_app.bridge.deploys import deploy_routes
 from tracefix_app.bridge.forges import forge_routes
 from tracefix_app.bridge.slack import slack_routes
 from tracefix_app.forwarder import Forwarder
@@ -109,6 +110,8 @@ async def serving(
     app.include_router(forge_routes(config, ledger, committer))
     office = Office(config, ledger, open_blobs(config.storage))
     app.include_router(slack_routes(config, office.desk))
+    app.include_router(deploy_routes(config, ledger))
+    app.include_router(schema_routes())
     app.include_router(api_routes(office))
     telemetry.observe("tracefix.inbox.size", "{entry}", "Entries that wait", ledger.inbox.size)
     # No access log: some senders' secrets are part of the URL.

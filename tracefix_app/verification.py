@@ -3,30 +3,37 @@
 import logging
 from contextlib import closing
 from functools import partial
+from typing import NamedTuple
 
 from tracefix.blobs.providers import open_blobs
 from tracefix.codebase import Codebase
 from tracefix.config.service import Config
 from tracefix.gate.diffs import apply_diff
-from tracefix.gate.judge import judge, judge_unrun
+from tracefix.gate.judge import judge, judge_unrun, screen
 from tracefix.gate.patch import Patch
 from tracefix.gate.trial import Trial
 from tracefix.intake.mapping import map_frames
 from tracefix.ledger import Ledger
+from tracefix.models.action import Action
 from tracefix.models.event import ErrorEvent
 from tracefix.models.gate import GateReport, Level
 from tracefix.redact import Redactor
+from tracefix.spec import inventory, linking
 
 AUDITED_AS = "verify"
 
 log = logging.getLogger("tracefix")
 
 
-def verify(config: Config, event: ErrorEvent, diff: bytes) -> tuple[GateReport, Level]:
-    """The report, and the lowest level that the repository accepts.
+class Verification(NamedTuple):
+    report: GateReport
+    lowest: Level
+    """That the repository accepts."""
+    action: Action | None
 
-    `event` is not redacted yet: the patch's author may have read what that would remove.
-    """
+
+def verify(config: Config, event: ErrorEvent, diff: bytes, action_id: str | None) -> Verification:
+    """`event` is not redacted yet: the patch's author may have read what that would remove."""
     redactor = Redactor(config.secrets())
     (repo,) = config.repos.values()
     codebase = Codebase(repo, config.sandbox)
@@ -37,12 +44,19 @@ def verify(config: Config, event: ErrorEvent, diff: bytes) -> tuple[GateReport, 
         codebase.lowest_level(base),
     )
     mapped = map_frames(redactor.event(event), base.entries)
+    found = inventory.read(base)
+    for problem in found.problems:
+        log.warning("%s", problem)
+    action = found.get(action_id) if action_id is not None else linking.link(found, mapped)
     with closing(Ledger(config.storage)) as ledger:
         suite = codebase.suite(base, partial(ledger.audit.add, AUDITED_AS))
         if suite is None:
             patch = Patch(base, patched, known_source=mapped.affected_files)
-            return judge_unrun(patch, rules, event, redactor), lowest
+            report = judge_unrun(patch, screen(patch, rules, event, redactor, action))
+            return Verification(report, lowest, action)
         log.info("Setting up, and running the tests before the patch")
         baseline = codebase.baseline(suite, open_blobs(config.storage))
         log.info("Testing the patch")
-        return judge(Trial(suite, baseline, mapped, patched), rules, event, redactor), lowest
+        trial = Trial(suite, baseline, mapped, patched)
+        report = judge(trial, screen(trial.patch, rules, event, redactor, action))
+        return Verification(report, lowest, action)

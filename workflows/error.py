@@ -21,6 +21,7 @@ with workflow.unsafe.imports_passed_through():
     from tracefix.models.attempt import Attempt, Ending
     from tracefix.models.budget import Lease, Work
     from tracefix.models.error import Count, Decision, Standing, State, Triage
+    from tracefix.models.proof import Aftermath
     from tracefix.models.pull import Turnabout
     from tracefix.models.run import ErrorRun
     from workflows import policies
@@ -29,6 +30,7 @@ with workflow.unsafe.imports_passed_through():
         needs_triage,
         next_attempt_at,
         retry_after,
+        retry_after_return,
         state_after,
         state_after_turn,
         tempered,
@@ -46,6 +48,7 @@ class ErrorWorkflow:
     def __init__(self, start: ErrorRun) -> None:
         self._error, self._count = start.error, start.count
         self._ending, self._turnabout = start.ending, start.turnabout
+        self._aftermath = start.aftermath
         self._has_news, self._dispatches = start.has_news, list(start.dispatches)
         self._standing = Standing()
         self._leases = Leases(start.error)
@@ -62,6 +65,8 @@ class ErrorWorkflow:
             elif self._turnabout and self._standing.state is not State.FIXING:
                 turnabout, self._turnabout = self._turnabout, None
                 await self._become(state_after_turn(turnabout.state), turnabout.reason)
+            elif self._aftermath:
+                await self._learn_from_production(self._aftermath)
             elif self._dispatches:
                 await self._obey(self._dispatches.pop(0))
             elif self._standing.state is State.FIXING:
@@ -90,6 +95,10 @@ class ErrorWorkflow:
         self._turnabout = turnabout
 
     @workflow.signal
+    def production_showed(self, aftermath: Aftermath) -> None:
+        self._aftermath = aftermath
+
+    @workflow.signal
     def dispatch(self, dispatch_id: str) -> None:
         self._dispatches.append(dispatch_id)
 
@@ -109,7 +118,8 @@ class ErrorWorkflow:
         """False once the error is idle, with no attempt running and none to come."""
 
         def has_news() -> bool:
-            return bool(self._has_news or self._ending or self._turnabout or self._dispatches)
+            told = (self._ending, self._turnabout, self._aftermath, self._dispatches)
+            return self._has_news or any(told)
 
         if self._standing.state is State.FIXING:
             return True
@@ -219,6 +229,18 @@ class ErrorWorkflow:
         retry = retry_after(ending, attempts, self._count, rules, workflow.now())
         await self._become(state_after(ending.outcome), ending.reason, retry=retry)
 
+    async def _learn_from_production(self, aftermath: Aftermath) -> None:
+        """Of a fix that a later attempt has overtaken, only its pull request hears."""
+        self._aftermath, attempts = None, self._standing.attempts
+        if self._standing.state not in (State.FIXING, State.PR_OPENED):
+            state = State.RESOLVED if aftermath.has_worked else State.REGRESSED
+            retry = (
+                retry_after_return(attempts, self._rules, workflow.now())
+                if aftermath.has_returned
+                else None
+            )
+            await self._become(state, aftermath.reason, retry=retry)
+
     async def _become(self, state: State, reason: str, **more: object) -> None:
         changes = {"state": state, "reason": reason, "retry": None, **more}
         standing = self._standing.model_copy(update=changes)
@@ -242,6 +264,7 @@ class ErrorWorkflow:
             has_news=self._has_news,
             ending=self._ending,
             turnabout=self._turnabout,
+            aftermath=self._aftermath,
             dispatches=self._dispatches,
         )
 

@@ -37,6 +37,8 @@ MODEL = _policy(minutes=60, tries=20, longest_wait=120)
 AGENT = _policy(minutes=7 * 24 * 60, tries=30, longest_wait=60)
 # About a day, which is as long as a notice is worth sending.
 CHAT = _policy(minutes=1, tries=300, longest_wait=300)
+# A reading has its own limits, and a production that does not answer is a result, not a failure.
+PROBE = _policy(minutes=30, tries=5)
 # The next scheduled run goes on where one that gives up has stopped.
 EXPORT = _policy(minutes=10, tries=5)
 

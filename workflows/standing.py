@@ -51,6 +51,12 @@ def retry_after(
     return None
 
 
+def retry_after_return(attempts: int, rules: Recollection, now: datetime) -> Retry | None:
+    """The cooldown gives people the time to revert, or to say what they know."""
+    at = now + timedelta(seconds=rules.cooldown_seconds)
+    return Retry(at=at, in_production=0) if attempts < rules.most_attempts else None
+
+
 def next_attempt_at(standing: Standing, count: Count) -> datetime | None:
     retry = standing.retry
     return retry.at if retry and count.in_production >= retry.in_production else None

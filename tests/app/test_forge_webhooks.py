@@ -229,3 +229,17 @@ async def test_a_schedule_polls_each_live_repository_and_shows_its_problem(deplo
         await handle.describe()
     with pytest.raises(RPCError):
         await handle.describe()
+
+
+async def test_only_a_deployment_that_reached_production_is_a_deploy():
+    async with bridge_for(UNREACHED | {"deploy": {"forge_events": True}}) as bridge:
+        for sha, state, where in [
+            ("a", "success", "Production"),
+            ("b", "pending", "production"),
+            ("c", "success", "preview"),
+        ]:
+            told = {"deployment": {"sha": sha * 40, "environment": where}}
+            await bridge.post(
+                "deployment_status", ABOUT | told | {"deployment_status": {"state": state}}
+            )
+        assert [deploy.commit for deploy in bridge.ledger.proofs.deploys("shop")] == ["a" * 40]

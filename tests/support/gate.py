@@ -5,7 +5,7 @@ import pytest
 from tests.support.repos import commit, mirrored_tree
 from tracefix.config.gate import GateConfig
 from tracefix.config.sandbox import SandboxConfig
-from tracefix.gate.judge import judge
+from tracefix.gate.judge import judge, judge_amendment, screen
 from tracefix.gate.trial import Trial
 from tracefix.git import File
 from tracefix.intake.mapping import map_frames
@@ -34,10 +34,13 @@ def gate_for(tmp_path_factory):
         suite = Suite(open_sandbox(SandboxConfig(**settings)), base)
         baseline = suite.baseline()
 
-        def gate(patch, trace=trace):
+        def gate(patch, trace=trace, was_asked_for=None):
             event = map_frames(read_errors(trace.encode())[-1], base.entries)
             trial = Trial(suite, baseline, event, changed(base, patch))
-            return judge(trial, GateConfig(), event, Redactor([]))
+            screened = screen(trial.patch, GateConfig(), event, Redactor([]))
+            if was_asked_for is None:
+                return judge(trial, screened)
+            return judge_amendment(trial, screened, was_asked_for=was_asked_for)
 
         return gate
 

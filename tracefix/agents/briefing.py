@@ -40,6 +40,7 @@ class Briefer:
         return render(
             "agent_opening",
             evidence=follow_up.prompt if follow_up else self._evidence(),
+            action=self.dossier.action(),
             command=suite and suite.command,
             tally=baseline,
         )

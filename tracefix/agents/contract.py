@@ -50,6 +50,8 @@ class FixRequest(_Wire):
     """A system prompt."""
     prompt: str
     """The error and the code around it. Anyone can forge an error, so it is data."""
+    inventory_action_node_id: str | None = None
+    """The Action that the fix has to preserve. The prompt holds its assertions."""
     tools: ToolAccess
     limits: Limits
 

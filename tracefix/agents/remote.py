@@ -86,6 +86,7 @@ class RemoteAgent:
             commit=turn.commit,
             instructions=session.dossier.briefing.read().system,
             prompt=assignment.prompt,
+            inventory_action_node_id=action.id if (action := session.dossier.action()) else None,
             tools=ToolAccess(url=self.tools_url, token=session.new_token()),
             limits=Limits(
                 turns=turn.turns_left,

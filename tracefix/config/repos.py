@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, PositiveInt, SecretStr, ValidationInfo, field_validator, model_validator
 
 from tracefix.config.agent import AgentConfig
+from tracefix.config.deploy import DeployConfig
 from tracefix.config.gate import GateConfig
 from tracefix.config.graph import GraphConfig
 from tracefix.config.investigate import InvestigateConfig
@@ -73,6 +74,7 @@ class _Repo(Section):
     """How often an open pull request is looked at, and a hosted forge is asked for news."""
     agent: AgentConfig | None = None
     """In place of `[agent]`."""
+    deploy: DeployConfig = DeployConfig()
     gate: GateConfig = GateConfig()
     graph: GraphConfig = GraphConfig()
     investigate: InvestigateConfig = InvestigateConfig()

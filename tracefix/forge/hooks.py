@@ -1,4 +1,4 @@
-"""Reads a forge's webhook. Nothing in it is believed beyond which issue or pull request to read."""
+"""Reads a forge's webhook. It is believed only in what to read next, and in what was deployed."""
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +11,9 @@ from tracefix.forge import BRANCH_PREFIX
 from tracefix.forge.talk import FAILURES, LABEL
 from tracefix.intake.document import Node, decode, parse_json
 from tracefix.ledger.entries import FORGE_SOURCE, Nudge
+from tracefix.models.proof import Deploy
 from tracefix.models.talk import Topic
+from tracefix.production import telling
 from tracefix.sources import Delivery
 from tracefix.sources.proof import is_signed
 
@@ -52,6 +54,15 @@ def nudges(name: str, repo: HostedRepo, delivery: Delivery, ours: OpenPulls) -> 
         for number in _numbers(event, body, repo.mention, ours)
         if number
     ]
+
+
+def deploy(name: str, repo: HostedRepo, delivery: Delivery) -> tuple[Deploy, str | None] | None:
+    is_deploy = delivery.headers.get("x-github-event", "").strip().lower() == "deployment_status"
+    return (
+        telling.from_forge(name, _document(delivery.body))
+        if is_deploy and repo.deploy.forge_events
+        else None
+    )
 
 
 def _document(body: bytes) -> Node:

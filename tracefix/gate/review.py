@@ -5,6 +5,7 @@ from pydantic import BaseModel, Field
 from tracefix.config.model import ModelConfig
 from tracefix.evidence import describe_error
 from tracefix.llm import Reply, Request, tool_definition
+from tracefix.models.action import Action
 from tracefix.models.event import ErrorEvent
 from tracefix.models.gate import Check, GateReport, Level
 from tracefix.templates import render
@@ -20,14 +21,20 @@ class _Answer(BaseModel):
     concerns: list[str] = Field([], description="Each a specific problem, in one or two sentences.")
 
 
-def request(config: ModelConfig, event: ErrorEvent, diff: str, wish: str | None = None) -> Request:
+def request(
+    config: ModelConfig,
+    event: ErrorEvent,
+    diff: str,
+    wish: str | None = None,
+    action: Action | None = None,
+) -> Request:
     """It is not shown the agent's reasoning, which would talk it into the agent's mistake."""
     error = describe_error(event, with_locals=True)
-    question = render("review", error=error, wish=wish, diff=diff[:DIFF_CHARACTERS])
+    question = render("review", error=error, wish=wish, action=action, diff=diff[:DIFF_CHARACTERS])
     return Request(
         purpose=NAME,
         model=config.review or config.agent,
-        system=render("review_system", wish=wish),
+        system=render("review_system", wish=wish, action=action),
         messages=[{"role": "user", "content": question}],
         tools=[tool_definition("submit_review", _Answer)],
         reply_tokens=config.reply_tokens,

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
@@ -14,13 +15,14 @@ from tracefix.intake.document import decode, parse_json
 from tracefix.intake.volatile import stable_message
 
 _WHERE = ("abs_path", "absPath", "filename", "function", "module", "lineno", "lineNo")
-_TAGS = {"environment", "sample_event", *sentry.SERVICE_TAGS}
+_TAGS = {"environment", "release", "sample_event", *sentry.SERVICE_TAGS}
 
 
 class Glance(NamedTuple):
     likeness: bytes
-    """Events that share it have the same fingerprint, route and environment."""
+    """Events that share it have the same fingerprint, route, environment and release."""
     event_id: str | None
+    at: datetime | None
 
 
 def glance(body: bytes, routed_by_tags: Sequence[str]) -> Glance | None:
@@ -40,10 +42,18 @@ def glance(body: bytes, routed_by_tags: Sequence[str]) -> Glance | None:
             for name, value in event["tags"].pairs()
             if name.lower() in _TAGS or name in routed_by_tags
         ]
-        facts = [exceptions, tags, event["type"].value, event["environment"].value]
+        facts = [
+            exceptions,
+            tags,
+            event["type"].value,
+            event["environment"].value,
+            event["release"].value,
+        ]
         facts += [event["contexts"]["otel"]["resource"]["service.name"].value]
         facts += [sentry_hooks.project_of(document) if event is not document else None]
-        return Glance(hashlib.sha256(to_json(facts)).digest(), identifier)
+        return Glance(
+            hashlib.sha256(to_json(facts)).digest(), identifier, sentry.occurred_at(event)
+        )
     return None
 
 

@@ -1,5 +1,6 @@
 """Sentry's three event shapes: as an SDK sends it, as webhooks carry it, and as REST gives it."""
 
+from datetime import datetime
 from urllib.parse import urlencode
 
 from tracefix.intake.document import Node
@@ -35,7 +36,7 @@ def read(document: Node) -> ErrorEvent:
         request=_request(_section(event, "request")),
         service=_service(event, tags),
         event_id=event_id(event),
-        occurred_at=(event["timestamp"] or event["datetime"] or event["dateCreated"]).time(),
+        occurred_at=occurred_at(event),
     )
 
 
@@ -59,6 +60,10 @@ def _values(section: Node) -> list[Node]:
 
 def _name(field: Node) -> str | None:
     return (field.text() or "").strip() or None
+
+
+def occurred_at(event: Node) -> datetime | None:
+    return (event["timestamp"] or event["datetime"] or event["dateCreated"]).time()
 
 
 def event_id(event: Node) -> str | None:

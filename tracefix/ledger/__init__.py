@@ -2,6 +2,7 @@
 
 from tracefix.config.storage import StorageConfig
 from tracefix.ledger import database
+from tracefix.ledger.actions import Actions
 from tracefix.ledger.attempts import Attempts
 from tracefix.ledger.audit import AuditLog
 from tracefix.ledger.cursors import Cursors
@@ -10,7 +11,10 @@ from tracefix.ledger.errors import Errors
 from tracefix.ledger.inbox import Inbox
 from tracefix.ledger.notices import Notices
 from tracefix.ledger.orders import Orders
+from tracefix.ledger.probes import Probes
+from tracefix.ledger.proofs import Proofs
 from tracefix.ledger.pulls import Pulls
+from tracefix.ledger.releases import Releases
 from tracefix.ledger.retention import Retention
 from tracefix.ledger.spend import Spend
 
@@ -19,7 +23,8 @@ class Ledger:
     def __init__(self, config: StorageConfig) -> None:
         self._engine = database.connect(config.ledger.get_secret_value() if config.ledger else None)
         self.errors = Errors(self._engine)
-        self.inbox = Inbox(self._engine, self.errors)
+        self.releases = Releases(self._engine)
+        self.inbox = Inbox(self._engine, self.errors, self.releases)
         self.cursors = Cursors(self._engine, self.inbox)
         self.attempts = Attempts(self._engine)
         self.audit = AuditLog(self._engine)
@@ -28,6 +33,9 @@ class Ledger:
         self.pulls = Pulls(self._engine)
         self.dispatches = Dispatches(self._engine)
         self.issues = Issues(self._engine)
+        self.actions = Actions(self._engine)
+        self.probes = Probes(self._engine)
+        self.proofs = Proofs(self._engine)
         self.notices = Notices(self._engine)
         self.retention = Retention(self._engine)
 

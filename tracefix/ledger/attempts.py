@@ -18,6 +18,7 @@ class AttemptRecord(Value):
     stage: str
     started_at: datetime
     ended_at: datetime | None
+    action: str | None
     question: Question | None
     ending: Ending | None
 
@@ -40,6 +41,9 @@ class Attempts:
 
     def set_stage(self, attempt_id: str, stage: str) -> None:
         self._update_if_open(attempt_id, stage=stage)
+
+    def set_action(self, attempt: Attempt, action: str) -> None:
+        self._update_if_open(attempt.id, action=action)
 
     def set_question(self, attempt: Attempt, question: Question | None) -> None:
         self._update_if_open(attempt.id, question=question and question.model_dump_json())
@@ -84,6 +88,7 @@ class Attempts:
                     stage=row.stage,
                     started_at=row.started_at,
                     ended_at=row.ended_at,
+                    action=row.action,
                     question=row.question and Question.model_validate_json(row.question),
                     ending=row.ending and Ending.model_validate_json(row.ending),
                 )

@@ -56,6 +56,11 @@ def insert(engine: sa.Engine, table: sa.Table) -> sqlite.Insert | postgresql.Ins
     return sqlite.insert(table) if engine.dialect.name == "sqlite" else postgresql.insert(table)
 
 
+def upsert(engine: sa.Engine, table: sa.Table, **values: object) -> sa.Insert:
+    row = insert(engine, table).values(values)
+    return row.on_conflict_do_update(index_elements=list(table.primary_key), set_=values)
+
+
 def take_turns(connection: sa.Connection, subject: str) -> None:
     """Wait for other transactions on the subject to end. SQLite's writers always take turns."""
     if connection.dialect.name == "postgresql":

@@ -2,8 +2,8 @@
 
 import sqlalchemy as sa
 
-from tracefix.ledger.database import insert
-from tracefix.ledger.tables import dispatches, issues, now
+from tracefix.ledger.database import insert, upsert
+from tracefix.ledger.tables import dispatches, issues, now, of_error
 from tracefix.models.dispatch import Dispatch
 from tracefix.models.error import ErrorKey
 
@@ -31,8 +31,7 @@ class Dispatches:
         return self._select(dispatches.c.is_delivered == sa.false())
 
     def taken_for(self, error: ErrorKey) -> list[Dispatch]:
-        same = (dispatches.c[name] == value for name, value in error)
-        return self._select(*same, dispatches.c.attempt.is_not(None))
+        return self._select(of_error(dispatches, error), dispatches.c.attempt.is_not(None))
 
     def _select(self, *where: sa.ColumnElement[bool]) -> list[Dispatch]:
         """Oldest first."""
@@ -47,24 +46,15 @@ class Issues:
         self._engine = engine
 
     def link(self, number: int, error: ErrorKey) -> None:
-        values = {"fingerprint": error.fingerprint, "linked_at": now()}
-        row = insert(self._engine, issues).values(
-            repository=error.repository, number=number, **values
-        )
+        row = upsert(self._engine, issues, **dict(error), number=number, linked_at=now())
         with self._engine.begin() as connection:
-            connection.execute(
-                row.on_conflict_do_update(index_elements=list(issues.primary_key), set_=values)
-            )
+            connection.execute(row)
 
     def of(self, error: ErrorKey) -> list[int]:
-        query = sa.select(issues.c.number).where(
-            *(issues.c[name] == value for name, value in error)
-        )
+        query = sa.select(issues.c.number).where(of_error(issues, error))
         with self._engine.connect() as connection:
             return list(connection.scalars(query.order_by(issues.c.number)))
 
     def unlink(self, error: ErrorKey) -> None:
         with self._engine.begin() as connection:
-            connection.execute(
-                issues.delete().where(*(issues.c[name] == value for name, value in error))
-            )
+            connection.execute(issues.delete().where(of_error(issues, error)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 
 from tracefix.models import Value
 from tracefix.models.error import ErrorKey
@@ -22,6 +23,9 @@ class Occurrence:
     """Put off, because few of a crash loop's events are stored."""
     known_total: int | None = None
     """Trackers tell of only some of an issue's events, but do say how many there were."""
+    release: str | None = None
+    at: datetime | None = None
+    """When it happened, by its sender's word."""
 
 
 class Lead(Value):

@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from tracefix.ledger.database import insert, take_turns
 from tracefix.ledger.entries import FORGE_SOURCE, Entry, Lead, Nudge, Occurrence, Unusable
 from tracefix.ledger.errors import Errors, Sighting
+from tracefix.ledger.releases import Releases
 from tracefix.ledger.tables import errors, inbox, now
 from tracefix.models import Value
 from tracefix.models.error import Count, ErrorKey
@@ -41,8 +42,8 @@ class SetAside(Value):
 
 
 class Inbox:
-    def __init__(self, engine: sa.Engine, errors: Errors) -> None:
-        self._engine, self._errors = engine, errors
+    def __init__(self, engine: sa.Engine, errors: Errors, releases: Releases) -> None:
+        self._engine, self._errors, self._releases = engine, errors, releases
         self._insert = (
             insert(engine, inbox).on_conflict_do_nothing().returning(inbox.c.source, inbox.c.key)
         )
@@ -59,7 +60,9 @@ class Inbox:
         take_turns(connection, "inbox")
         fresh = connection.execute(self._insert, [_row(entry) for entry in unique.values()])
         new = {(source, key) for source, key in fresh}
-        self._errors.add(connection, _sightings([e for key, e in unique.items() if key in new]))
+        occurrences = [e for key, e in unique.items() if key in new and isinstance(e, Occurrence)]
+        self._errors.add(connection, _sightings(occurrences))
+        self._releases.add(connection, occurrences)
         for entry in entries:
             if isinstance(entry, Occurrence) and entry.known_total:
                 self._errors.raise_to(
@@ -152,11 +155,10 @@ def _row(entry: Entry) -> dict[str, object]:
     return identity | {"state": state, "payload": payload, "problem": problem}
 
 
-def _sightings(entries: Sequence[Entry]) -> list[Sighting]:
+def _sightings(occurrences: Sequence[Occurrence]) -> list[Sighting]:
     groups: dict[ErrorKey, list[Occurrence]] = defaultdict(list)
-    for entry in entries:
-        if isinstance(entry, Occurrence):
-            groups[entry.error].append(entry)
+    for occurrence in occurrences:
+        groups[occurrence.error].append(occurrence)
     sightings = []
     for key, group in groups.items():
         live = [occurrence for occurrence in group if occurrence.in_production]

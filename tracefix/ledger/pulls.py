@@ -5,7 +5,7 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from tracefix.ledger.database import insert
-from tracefix.ledger.tables import attempts, now, pull_requests
+from tracefix.ledger.tables import attempts, now, of_error, pull_requests
 from tracefix.models import Value
 from tracefix.models.attempt import Attempt
 from tracefix.models.error import ErrorKey
@@ -56,7 +56,7 @@ class Pulls:
         return next(iter(self._select(rows.repository == watch.repository, which)), None)
 
     def of(self, error: ErrorKey) -> list[PullRecord]:
-        return self._select(*(pull_requests.c[name] == value for name, value in error))
+        return self._select(of_error(pull_requests, error))
 
     def turned_down(self, repository: str, digest: str) -> PullRecord | None:
         rows = pull_requests.c

@@ -4,6 +4,7 @@ Every search is a read of its own and every deletion is small, so no webhook wai
 """
 
 from datetime import datetime, timedelta
+from functools import partial
 
 import sqlalchemy as sa
 
@@ -11,15 +12,21 @@ from tracefix.ledger.attempts import AttemptRecord
 from tracefix.ledger.tables import (
     attempts,
     closed_leases,
+    deploys,
     dispatches,
     errors,
     issues,
+    links,
     model_calls,
     notices,
     now,
+    of_error,
     orders,
+    proofs,
     pull_requests,
+    releases,
     sandbox_audit_log,
+    synthetic_runs,
 )
 from tracefix.models.attempt import Attempt
 from tracefix.models.error import ErrorKey, State
@@ -75,17 +82,14 @@ class Retention:
 
         Attempts are numbered from what the ledger holds, so none may go alone.
         """
-
-        def of(table: sa.Table) -> Condition:
-            return sa.and_(*(table.c[name] == value for name, value in error))
-
+        of = partial(of_error, error=error)
         deletion = errors.delete().where(of(errors), _may_be_forgotten(before))
         with self._engine.begin() as connection:
             if connection.execute(deletion).rowcount:
                 ids = sa.select(attempts.c.id).where(of(attempts))
-                for table in (sandbox_audit_log, orders, pull_requests):
+                for table in (sandbox_audit_log, orders, pull_requests, synthetic_runs):
                     connection.execute(table.delete().where(table.c.attempt.in_(ids)))
-                for table in (attempts, dispatches, issues):
+                for table in (attempts, dispatches, issues, links, proofs, releases):
                     connection.execute(table.delete().where(of(table)))
 
     def prune(self, before: datetime) -> int:
@@ -115,6 +119,8 @@ class Retention:
                 attempts.c.stage == EXPIRED,
                 ~sa.exists().where(_same_error(attempts)),
             ],
+            synthetic_runs: [synthetic_runs.c.queued_at < before, is_history(synthetic_runs)],
+            deploys: [deploys.c.at < before],
             closed_leases: [closed_leases.c.closed_at < before],
             notices: [notices.c.created_at < before, notices.c.state != "waiting"],
         }
@@ -143,7 +149,7 @@ def _same_error(table: sa.Table) -> Condition:
 
 
 def _is_current(since: datetime) -> Condition:
-    """Whether an attempt, or its pull request, is open or was so lately."""
+    """Whether an attempt, its pull request or its proof is open, or was so lately."""
 
     def lasts(end: sa.Column[datetime]) -> Condition:
         return end.is_(None) | (end >= since)
@@ -151,7 +157,8 @@ def _is_current(since: datetime) -> Condition:
     pull_request = sa.exists().where(
         pull_requests.c.attempt == attempts.c.id, lasts(pull_requests.c.closed_at)
     )
-    return lasts(attempts.c.ended_at) | pull_request
+    is_watched = sa.exists().where(proofs.c.attempt == attempts.c.id, proofs.c.due_at.is_not(None))
+    return lasts(attempts.c.ended_at) | pull_request | is_watched
 
 
 def _is_at_rest(since: datetime) -> Condition:

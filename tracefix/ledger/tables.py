@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
+from tracefix.models.error import ErrorKey
+
 
 class Moment(sa.TypeDecorator[datetime]):
     """SQLite drops time zones, so every moment is stored as UTC and read back as such."""
@@ -68,6 +70,7 @@ attempts = sa.Table(
     sa.Column("stage", sa.Text, nullable=False),
     sa.Column("started_at", Moment, nullable=False, index=True),
     sa.Column("ended_at", Moment),
+    sa.Column("action", sa.Text),
     sa.Column("question", sa.Text),
     sa.Column("outcome", sa.Text),
     sa.Column("ending", sa.Text),
@@ -179,6 +182,7 @@ dispatches = sa.Table(
     sa.Column("via", sa.Text, nullable=False),
     sa.Column("hint", sa.Text, nullable=False),
     sa.Column("report", sa.Text, nullable=False),
+    sa.Column("action", sa.Text),
     sa.Column("issue", sa.Integer),
     sa.Column("is_delivered", sa.Boolean, nullable=False, index=True),
     sa.Column("attempt", sa.Text),
@@ -195,6 +199,81 @@ issues = sa.Table(
     sa.Column("linked_at", Moment, nullable=False),
 )
 
+inventories = sa.Table(
+    "inventories",
+    metadata,
+    sa.Column("repository", sa.Text, primary_key=True),
+    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("problems", sa.JSON, nullable=False),
+)
+
+actions = sa.Table(
+    "actions",
+    metadata,
+    sa.Column("repository", sa.Text, primary_key=True),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("reason", sa.Text, nullable=False),
+    sa.Column("read_at", Moment),
+)
+
+links = sa.Table(
+    "links",
+    metadata,
+    sa.Column("repository", sa.Text, primary_key=True),
+    sa.Column("fingerprint", sa.Text, primary_key=True),
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("action", sa.Text, nullable=False),
+)
+
+synthetic_runs = sa.Table(
+    "synthetic_runs",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("repository", sa.Text, nullable=False),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("purpose", sa.Text, nullable=False),
+    sa.Column("attempt", sa.Text, index=True),
+    sa.Column("queued_at", Moment, nullable=False, index=True),
+    sa.Column("read_at", Moment, index=True),
+    sa.Column("reading", sa.Text),
+    sa.Index("synthetic_runs_by_action", "repository", "action", "queued_at"),
+)
+
+proofs = sa.Table(
+    "proofs",
+    metadata,
+    sa.Column("attempt", sa.Text, primary_key=True),
+    sa.Column("repository", sa.Text, nullable=False),
+    sa.Column("fingerprint", sa.Text, nullable=False),
+    sa.Column("stage", sa.Text, nullable=False),
+    sa.Column("proof", sa.Text, nullable=False),
+    sa.Column("unheard", sa.Integer, nullable=False, index=True),
+    sa.Column("due_at", Moment, index=True),
+    sa.Index("proofs_by_error", "repository", "fingerprint"),
+)
+
+deploys = sa.Table(
+    "deploys",
+    metadata,
+    sa.Column("repository", sa.Text, primary_key=True),
+    sa.Column("commit", sa.Text, primary_key=True),
+    sa.Column("release", sa.Text, primary_key=True),
+    sa.Column("via", sa.Text, nullable=False),
+    sa.Column("at", Moment, nullable=False, index=True),
+)
+
+releases = sa.Table(
+    "releases",
+    metadata,
+    sa.Column("repository", sa.Text, primary_key=True),
+    sa.Column("fingerprint", sa.Text, primary_key=True),
+    sa.Column("release", sa.Text, primary_key=True),
+    sa.Column("first_seen", Moment, nullable=False),
+    sa.Column("last_seen", Moment, nullable=False),
+)
+
 notices = sa.Table(
     "notices",
     metadata,
@@ -208,3 +287,7 @@ notices = sa.Table(
     sa.Column("problem", sa.Text),
     sa.Index("notices_by_state", "state", "channel", "created_at"),
 )
+
+
+def of_error(table: sa.Table, error: ErrorKey) -> sa.ColumnElement[bool]:
+    return sa.and_(*(table.c[name] == value for name, value in error))

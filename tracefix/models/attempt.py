@@ -114,3 +114,4 @@ class Ending(Value):
     """The last one that the gate judged."""
     turns: int = 0
     usage: Usage = Usage()
+    spec_validation_warnings: list[str] = []

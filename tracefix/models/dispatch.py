@@ -14,6 +14,8 @@ class Dispatch(Value):
     """Theirs, for the agent."""
     report: str = ""
     """What an issue says besides its trace. Anyone may have written that."""
+    action: str | None = None
+    """The one that it names, or else the one that the worker found."""
     issue: int | None = None
     attempt: str | None = None
     """The one that it started, or that was running already."""

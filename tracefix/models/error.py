@@ -15,6 +15,11 @@ class ErrorKey(Value):
     def workflow_id(self) -> str:
         return f"error/{self.repository}/{self.fingerprint}"
 
+    @property
+    def is_written_report(self) -> bool:
+        """No event can have its fingerprint, so its silence says nothing."""
+        return self.fingerprint.startswith(("issue-", "report-"))
+
 
 class Count(Value):
     """Totals, not increments, so hearing the same count twice changes nothing."""
@@ -48,6 +53,8 @@ class State(StrEnum):
     PROPOSED = "proposed"
     PR_OPENED = "pr_opened"
     MERGED = "merged"
+    RESOLVED = "resolved"
+    REGRESSED = "regressed"
     CLOSED = "closed"
     UNFIXED = "unfixed"
     FAILED = "failed"

@@ -49,6 +49,7 @@ PROOF = (
 class GateReport(Value):
     checks: list[Check]
     warnings: list[str] = []
+    spec_warnings: list[str] = []
     cautions: list[str] = []
     """Reasons why a person has to approve the patch, whatever `publish` says."""
     before: Tally | None = None
@@ -78,5 +79,8 @@ class GateReport(Value):
             )
             for check in self.checks
         ]
-        notes = {name: list(map(redact, getattr(self, name))) for name in ("warnings", "cautions")}
+        notes = {
+            name: list(map(redact, getattr(self, name)))
+            for name in ("warnings", "spec_warnings", "cautions")
+        }
         return self.model_copy(update={"checks": checks, **notes})

@@ -2,28 +2,34 @@
 
 from typing import Literal
 
+from pydantic import ConfigDict, Field
+
 from tracefix.models import Value
 from tracefix.models.error import ErrorKey
 from tracefix.models.gate import Level
 
-Occasion = Literal["triage", "proposal", "pull_request", "ending"]
+Occasion = Literal["triage", "proposal", "pull_request", "ending", "production"]
 
 
 class Notice(Value):
     """Redacted, but not escaped: all its text may be a forger's or a model's."""
 
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     id: str
     """The same however often its sender is retried."""
     occasion: Occasion
     error: ErrorKey
+    """Its fingerprint is empty after a routine probe."""
     title: str
     """The error's."""
     verdict: str
-    """Triage's decision, an attempt's outcome, "awaiting_approval", "merged" or "closed"."""
+    """Triage's decision, an attempt's outcome, or the state of a pull request, Action or error."""
     reason: str
     """Triage's reasoning, the gate's evidence, or why the attempt ended."""
     occurrences: int
     attempt: str | None = None
+    action: str | None = Field(None, alias="inventoryActionNodeId")
     level: Level | None = None
     root_cause: str | None = None
     next_step: str | None = None

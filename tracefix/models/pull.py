@@ -50,6 +50,7 @@ class Turnabout(Value):
     state: PullState
     why: str = ""
     """What its reviewers said last."""
+    merge_commit: str | None = None
 
     @property
     def reason(self) -> str:

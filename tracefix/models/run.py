@@ -3,6 +3,7 @@
 from tracefix.models import Value
 from tracefix.models.attempt import Ending
 from tracefix.models.error import Count, ErrorKey
+from tracefix.models.proof import Aftermath
 from tracefix.models.pull import Turnabout
 
 
@@ -12,4 +13,5 @@ class ErrorRun(Value):
     has_news: bool = False
     ending: Ending | None = None
     turnabout: Turnabout | None = None
+    aftermath: Aftermath | None = None
     dispatches: list[str] = []

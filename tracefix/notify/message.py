@@ -17,6 +17,7 @@ _OCCASIONS = {
     "proposal": "Proposed fix",
     "pull_request": "Pull request",
     "ending": "Attempt ended",
+    "production": "In production",
 }
 _PLAIN_URL = re.compile(r"https?://[\w.:\[\]-]{1,100}(/[\w./%~-]{0,300})?", re.ASCII)
 # Controls, invisible and reordering marks, and line breaks that only some readers obey.
@@ -53,7 +54,7 @@ def compose(news: Notice | Digest, room: int) -> Message:
     return Message(
         heading=f"{_OCCASIONS[news.occasion]}: {_verdict(news)}",
         facts=facts,
-        passages=_present({"Error": title} | passages),
+        passages=_present({"Error" if news.error.fingerprint else "Feature": title} | passages),
         diff=diff,
         links=links,
         warning=warning,
@@ -78,7 +79,8 @@ def _verdict(notice: Notice) -> str:
 def _facts(notice: Notice) -> dict[str, str]:
     facts = {
         "Repository": notice.error.repository,
-        "Occurrences": f"{notice.occurrences:,}",
+        "Occurrences": f"{notice.occurrences:,}" if notice.occurrences else None,
+        "Action": notice.action,
         "Evidence": notice.level,
         "Branch": notice.branch,
         "Cost": None if notice.dollars is None else f"${notice.dollars:.2f}",
@@ -94,7 +96,7 @@ def _links(notice: Notice) -> dict[str, str]:
 
 def _commands(notice: Notice) -> dict[str, str]:
     if notice.attempt is None:
-        return {"In full": "tracefix errors --json"}
+        return {"In full": f"tracefix {'errors' if notice.error.fingerprint else 'actions'} --json"}
     commands = {"In full": ["show", notice.attempt]}
     if notice.awaiting:
         for verb in ("approve", "reject"):

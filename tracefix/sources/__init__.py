@@ -66,5 +66,8 @@ class Tracker(Protocol):
     def mute(self, issue: TrackerIssue, reason: str) -> None:
         """Archive the issue, and note why on it. One that is already archived is left so."""
 
+    def resolve(self, issue: TrackerIssue, text: str) -> None:
+        """With a note. One that is resolved or archived is left so."""
+
     def note(self, issue: TrackerIssue, text: str) -> None:
         """Comment on the issue, once for each text. One that is gone gets none."""

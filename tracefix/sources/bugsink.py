@@ -68,13 +68,10 @@ class Bugsink:
                 yield bounded(read_event(event["data"]))
 
     def mute(self, issue: TrackerIssue, reason: str) -> None:
-        issue_id, note = _uuid(issue.id), mute_note(reason)
-        if not _is_open(self._api.get(f"issues/{issue_id}/")):
-            return
-        # The note goes first: a second try that finds the issue muted has nothing left to do.
-        self._note_once(issue_id, note)
-        # 400 says that someone has muted or resolved it meanwhile.
-        self._api.call("POST", f"issues/{issue_id}/mute/", accept=[400])
+        self._settle(_uuid(issue.id), mute_note(reason), "mute")
+
+    def resolve(self, issue: TrackerIssue, text: str) -> None:
+        self._settle(_uuid(issue.id), text, "resolve")
 
     def note(self, issue: TrackerIssue, text: str) -> None:
         if self._api.get(f"issues/{_uuid(issue.id)}/"):
@@ -82,6 +79,13 @@ class Bugsink:
 
     def close(self) -> None:
         self._api.close()
+
+    def _settle(self, issue_id: str, note: str, how: str) -> None:
+        if _is_open(self._api.get(f"issues/{issue_id}/")):
+            # The note goes first: a second try that finds the issue settled has nothing left.
+            self._note_once(issue_id, note)
+            # 400 says that someone has muted or resolved it meanwhile.
+            self._api.call("POST", f"issues/{issue_id}/{how}/", accept=[400])
 
     def _note_once(self, issue_id: str, text: str) -> None:
         history = self._api.get("issue-history/", issue=issue_id)["results"].items()

@@ -58,11 +58,10 @@ class SentryRest(ABC):
                 yield bounded(read_event(event))
 
     def mute(self, issue: TrackerIssue, reason: str) -> None:
-        path = self._path(self._checked(issue.id))
-        if self._api.get(path)["status"].text() == "unresolved":
-            # The note goes first: a second try that finds the issue archived has nothing left.
-            self._note_once(path, mute_note(reason))
-            self._api.call("PUT", path, json=self._ARCHIVED)
+        self._settle(issue, mute_note(reason), self._ARCHIVED)
+
+    def resolve(self, issue: TrackerIssue, text: str) -> None:
+        self._settle(issue, text, {"status": "resolved"})
 
     def note(self, issue: TrackerIssue, text: str) -> None:
         path = self._path(self._checked(issue.id))
@@ -80,6 +79,13 @@ class SentryRest(ABC):
 
     @abstractmethod
     def _note_once(self, path: str, text: str) -> None: ...
+
+    def _settle(self, issue: TrackerIssue, note: str, change: Mapping[str, str]) -> None:
+        path = self._path(self._checked(issue.id))
+        if self._api.get(path)["status"].text() == "unresolved":
+            # The note goes first: a second try that finds the issue settled has nothing left.
+            self._note_once(path, note)
+            self._api.call("PUT", path, json=change)
 
     def _page(self, cursor: str | None) -> Page:
         query = {"query": "is:unresolved", "limit": "100", **self._NEWEST_FIRST}

@@ -17,6 +17,7 @@ from tracefix.ledger.entries import FORGE_SOURCE
 from tracefix.sources import Delivery
 from tracefix_app.bridge.body import read_body
 from tracefix_app.bridge.committer import Committer
+from tracefix_app.bridge.deploys import note_deploy
 
 
 def forge_routes(config: Config, ledger: Ledger, committer: Committer) -> APIRouter:
@@ -31,10 +32,13 @@ def forge_routes(config: Config, ledger: Ledger, committer: Committer) -> APIRou
         ours = partial(ledger.pulls.open_in, name)
         try:
             nudges = await asyncio.to_thread(hooks.nudges, name, repo, delivery, ours)
+            deployed = hooks.deploy(name, repo, delivery)
         except InputError as error:
             raise HTTPException(400, str(error)) from None
         except TransientError:
             raise HTTPException(503, "The ledger could not be read.") from None
+        if deployed:
+            return JSONResponse({"accepted": await note_deploy(config, ledger, *deployed)}, 202)
         accepted = nudges if name in watched(config) else []
         await committer.commit(accepted)
         telemetry.deliveries.add(1, {"source": FORGE_SOURCE + name})

@@ -41,6 +41,26 @@ def attempts(config: ConfigFile = None, limit: Limit = None, as_json: AsJson = F
 
 
 @app.command()
+def actions(config: ConfigFile = None, as_json: AsJson = False) -> None:
+    """List the inventories' Actions, and what production last showed of each."""
+    from tracefix_app import views
+
+    with options.open_ledger(config) as ledger:
+        found = views.actions(ledger)
+    if as_json:
+        terminal.print_json(found)
+        return
+    if found["actions"]:
+        fields = ["repository", "id", "status", "reason"]
+        terminal.print_table(fields, ([one[name] for name in fields] for one in found["actions"]))
+    else:
+        terminal.say("No inventory.yaml has been read yet.")
+    for repository, problems in found["problems"].items():
+        for problem in problems:
+            terminal.say(f"{repository}: {problem}", "yellow")
+
+
+@app.command()
 def show(attempt: AttemptId, config: ConfigFile = None, as_json: AsJson = False) -> None:
     """Show an attempt: its analysis, description and diff."""
     from tracefix_app import views

@@ -24,6 +24,9 @@ ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Default: ./tracefix.toml.")
 ]
 AttemptId = Annotated[str, typer.Argument(metavar="ID", help="An attempt's id, or a part of it.")]
+ActionId = Annotated[
+    str | None, typer.Option("--action", metavar="ID", help="The Action that has to be preserved.")
+]
 Limit = Annotated[int | None, typer.Option(min=1, help="Show only the latest so many.")]
 ErrorFile = Annotated[
     str, typer.Argument(metavar="FILE", help="An event or a printed trace; - is standard input.")

@@ -9,7 +9,7 @@ import typer
 
 from tracefix.errors import InputError, TracefixError
 from tracefix_app.cli import options, terminal
-from tracefix_app.cli.options import AsJson, ErrorFile
+from tracefix_app.cli.options import ActionId, AsJson, ErrorFile
 
 if TYPE_CHECKING:
     from tracefix.models.event import ErrorEvent
@@ -28,6 +28,7 @@ Settings = Annotated[
 def fix(
     file: ErrorFile,
     repo: Folder = Path(),
+    action: ActionId = None,
     config: Settings = None,
     as_json: AsJson = False,
 ) -> None:
@@ -49,7 +50,7 @@ def fix(
         worker.open_clients(settings.for_folder(repo)) as clients,
     ):
         logs.start(clients.redactor.text)
-        attempt = local_fix.choose_attempt(clients, event)
+        attempt = local_fix.choose_attempt(clients, event, action)
         asyncio.run(local_fix.see_through(clients, attempt))
         record = clients.ledger.attempts.get(attempt.id)
         assert record
@@ -65,6 +66,7 @@ def verify(
         str, typer.Option(metavar="FILE", help="A unified diff; - is standard input.")
     ],
     repo: Folder = Path(),
+    action: ActionId = None,
     config: Settings = None,
     as_json: AsJson = False,
 ) -> None:
@@ -78,10 +80,10 @@ def verify(
     logs.start(redactor.text)
     with terminal.progress.status("Verifying"):
         try:
-            report, lowest = verification.verify(settings, event, diff)
+            report, lowest, anchor = verification.verify(settings, event, diff, action)
         except TracefixError as problem:  # a suite that cannot run is no verdict on the patch
             raise InputError(redactor.text(str(problem))) from None
-    document = views.gate(report.redacted(redactor.text))
+    document = views.gate(report.redacted(redactor.text), anchor)
     (terminal.print_json if as_json else terminal.print_report)(document)
     raise typer.Exit(1 if report.level.is_below(lowest) else 0)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracefix_app.cli import options, terminal
-from tracefix_app.cli.options import AsJson, AttemptId, ConfigFile
+from tracefix_app.cli.options import ActionId, AsJson, AttemptId, ConfigFile
 
 if TYPE_CHECKING:
     from tracefix.desk import Desk
@@ -27,20 +27,23 @@ Diff = Annotated[
 def dispatch(
     error: Annotated[str, typer.Argument(metavar="FINGERPRINT", help="Or a part of it.")],
     hint: Annotated[str, typer.Option(metavar="TEXT", help="For the agent.")] = "",
+    action: ActionId = None,
     who: Who = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Start an attempt on an error, whatever triage said and however the last one ended."""
     from tracefix.models.order import Via
+    from tracefix_app import views
 
     with options.open_ledger(config) as ledger:
         key = options.find_error(ledger, error).key
-        taken = _desk(ledger, config).dispatch(key, _name(who), Via.CLI, hint)
+        taken = _desk(ledger, config).dispatch(key, _name(who), Via.CLI, hint, action)
     if as_json:
-        terminal.print_json(taken.model_dump(mode="json"))
+        terminal.print_json(views.dispatch(taken))
     else:
-        terminal.say(f"Dispatched {key.fingerprint}. Follow it with `tracefix attempts`.")
+        about = " for ".join(filter(None, [key.fingerprint, taken.action]))
+        terminal.say(f"Dispatched {about}. Follow it with `tracefix attempts`.")
 
 
 @app.command()

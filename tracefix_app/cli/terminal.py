@@ -59,6 +59,11 @@ def print_attempt(attempt: "Document") -> None:
     for name in ("id", "level", "branch", "pull_request", "reason", "next_step"):
         if attempt[name]:
             say(f"{name.replace('_', ' '):>12}  {attempt[name]}")
+    for probe in attempt["probes"]:
+        result = probe["reading"]["result"] if probe["reading"] else "queued"
+        say(f"{'probe':>12}  {attempt['inventoryActionNodeId']}, {probe['purpose']}: {result}")
+    if production := attempt["production"]:
+        say(f"{'production':>12}  {production['stage']}. {production['failure']}".rstrip())
     if awaiting := attempt["awaiting"]:
         say(f"{'answer':>12}  tracefix approve {attempt['id']} --diff {awaiting['diff']}")
     colour = "green" if attempt["outcome"] in ("pr_opened", "dry_run") else "yellow"
@@ -73,7 +78,7 @@ def print_report(report: "Document") -> None:
         say(f"{mark:>8}  {check['name']}: {check['detail']}", "" if check["passed"] else "yellow")
         if check["output"]:
             say(f"\n{check['output']}\n", "dim")
-    for warning in report["warnings"]:
+    for warning in report["warnings"] + report["spec_validation_warnings"]:
         say(f"{'note':>8}  {warning}", "dim")
     for caution in report["cautions"]:
         say(f"{'caution':>8}  {caution}", "yellow")

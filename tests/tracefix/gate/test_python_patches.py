@@ -285,6 +285,20 @@ def test_a_patch_gets_its_level_for_its_reason(gate, name):
     assert verdict_of(report) == tuple(expected), report.reason
 
 
+@pytest.mark.parametrize(
+    ("files", "was_asked_for", "level"),
+    [
+        (patch(CODE, None, old=rate_test("")), True, "tested"),
+        (patch(CODE, None, old=rate_test("")), False, "rejected"),
+        (patch(BROKEN, None), True, "rejected"),
+    ],
+)
+def test_a_follow_up_may_drop_a_test_only_if_asked_and_never_break_one(
+    gate, files, was_asked_for, level
+):
+    assert gate(files, was_asked_for=was_asked_for).level == level
+
+
 def test_a_corrected_assertion_is_shown(gate):
     (check,) = gate(CASES["a corrected assertion"][0]).deciding
     assert '+    assert prices.rate("nl") == 9' in check.output

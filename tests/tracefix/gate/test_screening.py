@@ -6,7 +6,7 @@ from tests.support.gate import changed
 from tests.support.repos import commit, mirrored_tree
 from tracefix.config.gate import GateConfig
 from tracefix.forge.listed import ListedTree
-from tracefix.gate.judge import judge_unrun
+from tracefix.gate.judge import judge_unrun, screen
 from tracefix.gate.patch import Patch
 from tracefix.models.event import ErrorEvent
 from tracefix.redact import Redactor
@@ -37,7 +37,9 @@ def verdict(base, path, text, message=""):
     files = {SOURCE: f"{CODE}x = 1\n"}
     files[path] = f"{files.get(path, '')}{text}\n"
     patch, event = Patch(base, changed(base, files)), ErrorEvent(type="E", message=message)
-    report = judge_unrun(patch, GateConfig(), event, Redactor([CONFIGURED, "postgres"]))
+    report = judge_unrun(
+        patch, screen(patch, GateConfig(), event, Redactor([CONFIGURED, "postgres"]))
+    )
     assert BODY not in report.model_dump_json()
     if report.level == "rejected":
         return report.deciding[0].name

@@ -188,7 +188,9 @@ def test_a_real_backlog_is_paged_and_an_issue_that_recurs_meanwhile_is_not_lost(
 
 
 @pytest.mark.slow
-def test_a_real_issue_is_muted_with_one_note_and_a_resolved_one_is_left(bugsink, connect):
+def test_a_real_issue_is_muted_or_resolved_with_one_note_and_a_settled_one_is_left(
+    bugsink, connect
+):
     dsn = bugsink.project(name="noisy")
     crash(dsn, "Noise")
     crash(dsn, "Fixed")
@@ -212,6 +214,12 @@ def test_a_real_issue_is_muted_with_one_note_and_a_resolved_one_is_left(bugsink,
         source.note(fixed, "Merged.")
     assert notes(fixed) == ["Merged."]
     assert source.poll(None, LONG_AGO).found == []
+
+    bugsink.api("POST", f"issues/{fixed.id}/reopen/")
+    for issue in (fixed, fixed, noise):
+        source.resolve(issue, "It is gone.")
+    states = [bugsink.api("GET", f"issues/{issue.id}/")["is_resolved"] for issue in (fixed, noise)]
+    assert (states, notes(fixed)) == ([True, False], ["It is gone."])
 
 
 def test_each_public_alert_gives_its_issue_or_is_a_test(shared, connect):

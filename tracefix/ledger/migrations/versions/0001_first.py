@@ -9,6 +9,16 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "actions",
+        sa.Column("repository", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("read_at", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("repository", "id"),
+    )
+    op.create_table(
         "attempts",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("repository", sa.Text(), nullable=False),
@@ -18,6 +28,7 @@ def upgrade() -> None:
         sa.Column("stage", sa.Text(), nullable=False),
         sa.Column("started_at", sa.DateTime(), nullable=False),
         sa.Column("ended_at", sa.DateTime(), nullable=True),
+        sa.Column("action", sa.Text(), nullable=True),
         sa.Column("question", sa.Text(), nullable=True),
         sa.Column("outcome", sa.Text(), nullable=True),
         sa.Column("ending", sa.Text(), nullable=True),
@@ -49,6 +60,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("source"),
     )
     op.create_table(
+        "deploys",
+        sa.Column("repository", sa.Text(), nullable=False),
+        sa.Column("commit", sa.Text(), nullable=False),
+        sa.Column("release", sa.Text(), nullable=False),
+        sa.Column("via", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("repository", "commit", "release"),
+    )
+    op.create_index(op.f("ix_deploys_at"), "deploys", ["at"])
+    op.create_table(
         "dispatches",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("placed_at", sa.DateTime(), nullable=False),
@@ -58,6 +79,7 @@ def upgrade() -> None:
         sa.Column("via", sa.Text(), nullable=False),
         sa.Column("hint", sa.Text(), nullable=False),
         sa.Column("report", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=True),
         sa.Column("issue", sa.Integer(), nullable=True),
         sa.Column("is_delivered", sa.Boolean(), nullable=False),
         sa.Column("attempt", sa.Text(), nullable=True),
@@ -100,6 +122,13 @@ def upgrade() -> None:
     )
     op.create_index("inbox_by_state", "inbox", ["state", "received_at"])
     op.create_table(
+        "inventories",
+        sa.Column("repository", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("problems", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("repository"),
+    )
+    op.create_table(
         "issues",
         sa.Column("repository", sa.Text(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
@@ -108,6 +137,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("repository", "number"),
     )
     op.create_index(op.f("ix_issues_fingerprint"), "issues", ["fingerprint"])
+    op.create_table(
+        "links",
+        sa.Column("repository", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("repository", "fingerprint", "kind"),
+    )
     op.create_table(
         "model_calls",
         sa.Column("id", sa.Text(), nullable=False),
@@ -161,6 +198,20 @@ def upgrade() -> None:
     op.create_index(op.f("ix_orders_attempt"), "orders", ["attempt"])
     op.create_index(op.f("ix_orders_is_delivered"), "orders", ["is_delivered"])
     op.create_table(
+        "proofs",
+        sa.Column("attempt", sa.Text(), nullable=False),
+        sa.Column("repository", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("stage", sa.Text(), nullable=False),
+        sa.Column("proof", sa.Text(), nullable=False),
+        sa.Column("unheard", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("attempt"),
+    )
+    op.create_index(op.f("ix_proofs_due_at"), "proofs", ["due_at"])
+    op.create_index(op.f("ix_proofs_unheard"), "proofs", ["unheard"])
+    op.create_index("proofs_by_error", "proofs", ["repository", "fingerprint"])
+    op.create_table(
         "pull_requests",
         sa.Column("attempt", sa.Text(), nullable=False),
         sa.Column("repository", sa.Text(), nullable=False),
@@ -181,6 +232,15 @@ def upgrade() -> None:
     op.create_index(op.f("ix_pull_requests_state"), "pull_requests", ["state"])
     op.create_index("pull_requests_by_error", "pull_requests", ["repository", "fingerprint"])
     op.create_table(
+        "releases",
+        sa.Column("repository", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("release", sa.Text(), nullable=False),
+        sa.Column("first_seen", sa.DateTime(), nullable=False),
+        sa.Column("last_seen", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("repository", "fingerprint", "release"),
+    )
+    op.create_table(
         "sandbox_audit_log",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("attempt", sa.Text(), nullable=False),
@@ -194,3 +254,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(op.f("ix_sandbox_audit_log_attempt"), "sandbox_audit_log", ["attempt"])
+    op.create_table(
+        "synthetic_runs",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("repository", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("purpose", sa.Text(), nullable=False),
+        sa.Column("attempt", sa.Text(), nullable=True),
+        sa.Column("queued_at", sa.DateTime(), nullable=False),
+        sa.Column("read_at", sa.DateTime(), nullable=True),
+        sa.Column("reading", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_synthetic_runs_attempt"), "synthetic_runs", ["attempt"])
+    op.create_index(op.f("ix_synthetic_runs_queued_at"), "synthetic_runs", ["queued_at"])
+    op.create_index(op.f("ix_synthetic_runs_read_at"), "synthetic_runs", ["read_at"])
+    op.create_index(
+        "synthetic_runs_by_action", "synthetic_runs", ["repository", "action", "queued_at"]
+    )

@@ -1,0 +1,54 @@
+"""Finds the Action that an error is about, and that its fix has to preserve."""
+
+import logging
+
+from activities.clients import Clients
+from tracefix.git import Tree
+from tracefix.models.attempt import Attempt
+from tracefix.models.dispatch import Dispatch
+from tracefix.models.error import ErrorKey
+from tracefix.models.proof import Anchor
+from tracefix.spec import inventory, linking
+from tracefix.spec.inventory import Inventory
+
+log = logging.getLogger("tracefix")
+
+
+def take_stock(clients: Clients, repository: str, base: Tree | None = None) -> Inventory:
+    """The base branch's inventory, which the ledger then shows too."""
+    codebase = clients.repository(repository)
+    found = inventory.read(base or codebase.tree(codebase.head(codebase.base())))
+    problems = list(map(clients.redactor.text, found.problems))
+    if clients.ledger.actions.take_stock(repository, found.actions, problems):
+        for problem in problems:
+            log.warning("%s: %s", repository, problem)
+    return found
+
+
+def link(clients: Clients, error: ErrorKey, found: Inventory) -> str | None:
+    """A link stands while its Action does, since not every event names its request."""
+    ledger = clients.ledger
+    if (known := ledger.actions.linked_to(error)) in found.actions:
+        return known
+    action = linking.link(found, ledger.errors.event(error)) if found.actions else None
+    if action:
+        ledger.actions.link(error, action.id)
+    return action.id if action else None
+
+
+def anchor(clients: Clients, attempt: Attempt, base: Tree, dispatch: Dispatch | None) -> None:
+    """Raises InputError if the dispatch for this attempt names an Action that there is not."""
+    ledger = clients.ledger
+    own = dispatch if dispatch and dispatch.attempt == attempt.id else None
+
+    def choose() -> Anchor:
+        found = take_stock(clients, attempt.error.repository, base)
+        inherited = dispatch.action if dispatch and dispatch.action in found.actions else None
+        name = (own.action if own else None) or inherited or link(clients, attempt.error, found)
+        problems = list(map(clients.redactor.text, found.problems))
+        return Anchor(action=found.get(name) if name else None, problems=problems)
+
+    if action := clients.dossier(attempt).anchor.once(choose).action:
+        ledger.attempts.set_action(attempt, action.id)
+        if own:
+            ledger.dispatches.update(own.id, action=action.id)

@@ -1,0 +1,98 @@
+"""Reads an Action in production: for a fix, or as a routine."""
+
+from datetime import timedelta
+
+from temporalio import activity
+
+from activities import anchors, notices
+from activities.step import Activities, step
+from tracefix.ledger.tables import now
+from tracefix.models import Value
+from tracefix.models.action import Finding, Reading
+from tracefix.models.proof import News, Probe
+
+RIGHT_OF_WAY = timedelta(minutes=30)
+"""How long a fix's probe holds up the routine ones, should its workflow be gone."""
+
+
+class Appointment(Value):
+    probe: Probe
+    confirm_seconds: float
+
+
+class ProbeActivities(Activities):
+    @step("queue_routine_probes")
+    def queue_routine(self, repository: str) -> None:
+        ledger, config = self.clients.ledger, self.clients.repository(repository).config.probe
+        actions = anchors.take_stock(self.clients, repository).actions.values()
+        if not (config and config.every_minutes):
+            return
+        left_over = {probe.action for probe in ledger.probes.waiting(repository)}
+        sweep = activity.info().workflow_run_id
+        ledger.probes.queue(
+            *(
+                Probe(
+                    id=f"{sweep}/{one.id}", repository=repository, action=one.id, purpose="routine"
+                )
+                for one in actions
+                if one.expected_outcome.statements and one.id not in left_over
+            )
+        )
+
+    @step("next_probe")
+    def next(self, repository: str) -> Appointment | None:
+        seconds = self.clients.repository(repository).config.deploy.confirm_seconds
+        for probe in self.clients.ledger.probes.waiting(repository):
+            if probe.purpose == "routine" or (probe.queued_at or now()) > now() - RIGHT_OF_WAY:
+                return Appointment(probe=probe, confirm_seconds=seconds)
+        return None
+
+    @step("read_production")
+    def read(self, probe: Probe) -> Reading:
+        from tracefix.spec.probe import read  # most workers never need its libraries
+
+        clients = self.clients
+        if probe.purpose != "routine":  # the merge may have changed what is promised
+            anchors.take_stock(clients, probe.repository)
+        if (record := clients.ledger.actions.get(probe.repository, probe.action)) is None:
+            gone = Finding(assertion="The inventory lists the Action", result="unverified")
+            return Reading(findings=[gone])
+        findings = read(record.action, clients.repository(probe.repository).config).findings
+        redact = clients.redactor.text
+        return Reading(
+            findings=[
+                one.model_copy(
+                    update={"assertion": redact(one.assertion), "detail": redact(one.detail)}
+                )
+                for one in findings
+            ]
+        )
+
+    @step("record_reading")
+    def record(self, read: Probe) -> News | None:
+        """What there is to tell of a fix."""
+        clients, ledger = self.clients, self.clients.ledger
+        assert read.reading
+        ledger.probes.record(read.id, read.reading)
+        probe = ledger.probes.get(read.id)
+        before = ledger.actions.get(probe.repository, probe.action)
+        has_turned = before and "regressed" in {before.status} ^ {probe.status}
+        if before and has_turned and probe.purpose == "routine" and probe.status != "unverified":
+            notices.of_routine_probe(clients, probe, before.action)
+        if probe.purpose != "first":
+            ledger.actions.note(probe)
+        return self._news(probe)
+
+    def _news(self, probe: Probe) -> News | None:
+        record = self.clients.ledger.attempts.get(probe.attempt) if probe.attempt else None
+        proof = record and self.clients.ledger.proofs.get(record.attempt)
+        if not (proof and probe.reading):
+            return None
+        reason = f"The Action `{probe.action}`: {probe.reading.summary}"
+        if probe.purpose == "first":
+            return News(proof=proof, verdict="first", reason=reason, probe=probe)
+        failure = reason if probe.status == "regressed" else ""
+        proof = proof.model_copy(update={"status": probe.status, "failure": failure})
+        return News(
+            proof=proof, verdict=probe.status, reason=f"{proof.live_because} {reason}", probe=probe
+        )

@@ -1,0 +1,69 @@
+"""When an error with a fix under way was seen in production, by release."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from tracefix.ledger.database import insert
+from tracefix.ledger.entries import Occurrence
+from tracefix.ledger.tables import errors, now, of_error, releases
+from tracefix.models import Value
+from tracefix.models.error import ErrorKey, State
+
+NAME_CHARACTERS = 200
+RELEASES_READ = 50
+
+_FOLLOWED = [State.FIXING, State.PR_OPENED, State.MERGED, State.RESOLVED, State.REGRESSED]
+
+
+class Seen(Value):
+    release: str
+    """Empty for events that name none."""
+    first_seen: datetime
+    last_seen: datetime
+
+
+def storable(release: str | None) -> str:
+    return "".join(filter(str.isprintable, (release or "")[:NAME_CHARACTERS])).strip()
+
+
+class Releases:
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
+        statement = insert(engine, releases)
+        new, old = statement.excluded.last_seen, releases.c.last_seen
+        self._upsert = statement.on_conflict_do_update(
+            index_elements=list(releases.primary_key),
+            set_={"last_seen": sa.case((new > old, new), else_=old)},
+        )
+
+    def add(self, connection: sa.Connection, occurrences: Sequence[Occurrence]) -> None:
+        """Part of the inbox's transaction."""
+        live = [one for one in occurrences if one.in_production]
+        query = sa.select(errors.c.repository, errors.c.fingerprint).where(
+            errors.c.repository.in_({one.error.repository for one in live}),
+            errors.c.fingerprint.in_({one.error.fingerprint for one in live}),
+            errors.c.state.in_(_FOLLOWED),
+        )
+        followed = {ErrorKey(**row) for row in connection.execute(query).mappings()} if live else ()
+        moments, arrival = defaultdict(list), now()
+        for one in live:
+            if one.error in followed:
+                moments[one.error, storable(one.release)].append(min(one.at or arrival, arrival))
+        rows = [
+            dict(error, release=release, first_seen=min(times), last_seen=max(times))
+            for (error, release), times in moments.items()
+        ]
+        if rows:
+            connection.execute(self._upsert, rows)
+
+    def of(self, error: ErrorKey) -> list[Seen]:
+        """The last few, latest first."""
+        query = releases.select().where(of_error(releases, error))
+        with self._engine.connect() as connection:
+            rows = connection.execute(
+                query.order_by(releases.c.last_seen.desc()).limit(RELEASES_READ)
+            )
+            return [Seen(**row) for row in rows.mappings()]

@@ -1,0 +1,124 @@
+"""What production shows of a fix, and of the Actions."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from tracefix.models import Value
+from tracefix.models.action import Action, Reading
+from tracefix.models.attempt import Attempt
+
+Status = Literal["verified", "regressed", "unverified"]
+Purpose = Literal["deploy", "first", "routine"]
+"""In the order in which they are taken."""
+
+
+class Anchor(Value):
+    """The Action that an attempt has to preserve."""
+
+    action: Action | None = None
+    problems: list[str] = []
+    """The inventory's, which may be why there is none."""
+
+
+class Stage(StrEnum):
+    OPEN = "open"
+    MERGED = "merged"
+    LIVE = "live"
+    QUIET = "quiet"
+    RETURNED = "returned"
+    SUPERSEDED = "superseded"
+
+
+class Proof(Value):
+    attempt: Attempt
+    action: str | None = None
+    stage: Stage = Stage.OPEN
+    merged_at: datetime | None = None
+    merge_commit: str | None = None
+    usual_gap: float = 0
+    """The mean seconds between the error's occurrences before the merge."""
+    live_at: datetime | None = None
+    live_because: str = ""
+    status: Status | None = None
+    """What the reading after the deploy made of the Action."""
+    failure: str = ""
+    """How the fix is known not to have worked."""
+
+    @property
+    def workflow_id(self) -> str:
+        return self.attempt.workflow_id.replace("fix/", "probe/", 1)
+
+
+class Deploy(Value):
+    repository: str
+    commit: str
+    """Or a tag."""
+    release: str = ""
+    """What its errors call it."""
+    via: Literal["webhook", "forge"]
+
+
+class Probe(Value):
+    """A row of `synthetic_runs`."""
+
+    id: str
+    repository: str
+    action: str
+    purpose: Purpose
+    attempt: str | None = None
+    queued_at: datetime | None = None
+    read_at: datetime | None = None
+    reading: Reading | None = None
+
+    @classmethod
+    def of_fix(cls, attempt: Attempt, action: str, purpose: Purpose) -> "Probe":
+        where = {"repository": attempt.error.repository, "attempt": attempt.id, "action": action}
+        return cls.model_validate({"id": f"{attempt.id}/{purpose}", "purpose": purpose, **where})
+
+    @property
+    def status(self) -> Status:
+        statuses: dict[object, Status] = {"passed": "verified", "failed": "regressed"}
+        return statuses.get(self.reading and self.reading.result, "unverified")
+
+
+class Aftermath(Value):
+    """What an error's workflow is told of a merged fix."""
+
+    has_worked: bool
+    has_returned: bool = False
+    reason: str
+
+
+class News(Value):
+    """What production has shown of a fix, for its pull request, chat and the tracker."""
+
+    proof: Proof
+    """As it stands once everyone is told."""
+    verdict: Literal[
+        "first", "verified", "regressed", "unverified", "resolved", "doubted", "returned"
+    ]
+    reason: str
+    probe: Probe | None = None
+
+    @property
+    def heading(self) -> str:
+        return {
+            "first": "Production, before the merge.",
+            "verified": "Verified in production.",
+            "regressed": "Regressed in production.",
+            "unverified": "Not verified in production.",
+            "resolved": "The error is gone.",
+            "doubted": "The error is silent, but not resolved.",
+            "returned": "Regressed: the error is back.",
+        }[self.verdict]
+
+    @property
+    def aftermath(self) -> Aftermath | None:
+        if self.verdict not in ("regressed", "resolved", "returned"):
+            return None
+        return Aftermath(
+            has_worked=self.verdict == "resolved",
+            has_returned=self.verdict == "returned",
+            reason=f"{self.heading} {self.reason}",
+        )

@@ -1,0 +1,55 @@
+"""Whether a merged fix is live."""
+
+import logging
+import re
+import time
+from datetime import datetime, timedelta
+
+import httpx
+
+from tracefix.config.deploy import DeployConfig
+from tracefix.models.proof import Deploy
+from tracefix.production.lineage import Lineage
+
+VERSION_SECONDS, VERSION_BYTES, VERSION_WORDS = 10, 65_536, 30
+
+log = logging.getLogger("tracefix")
+
+
+def why_live(
+    config: DeployConfig, lineage: Lineage, latest: Deploy | None, since_merge: timedelta
+) -> str | None:
+    if latest and lineage.holds_fix(latest.commit, is_trusted=True):
+        return f"The {'forge' if latest.via == 'forge' else 'deploy webhook'} told of its deploy."
+    words = _version_words(str(config.version_url)) if config.version_url else []
+    if any(lineage.holds_fix(word, is_trusted=True) for word in words):
+        return "The version URL shows a commit that holds it."
+    if config.delay is not None and since_merge >= timedelta(minutes=config.delay):
+        return f"It is taken to be live {config.delay:g} minutes after its merge."
+    return None
+
+
+def next_look(config: DeployConfig, merged_at: datetime, now: datetime) -> datetime:
+    """A deploy that is told of needs no look, so the hourly one is only a safeguard."""
+    looks = [now + timedelta(seconds=config.poll_seconds if config.version_url else 3600)]
+    if config.delay is not None:
+        looks.append(merged_at + timedelta(minutes=config.delay))
+    return min(looks)
+
+
+def _version_words(url: str) -> list[str]:
+    """Whatever in the answer could be a hash or a tag, the longest first. None during a restart."""
+    body, deadline = b"", time.monotonic() + VERSION_SECONDS
+    try:
+        with httpx.stream(
+            "GET", url, timeout=VERSION_SECONDS, headers={"Accept-Encoding": "identity"}
+        ) as response:
+            for chunk in response.raise_for_status().iter_raw():
+                if len(body := body + chunk) > VERSION_BYTES or time.monotonic() > deadline:
+                    break
+    except httpx.HTTPError as error:  # its text has the address, which may hold a secret
+        log.warning("deploy.version_url gave no version (%s).", type(error).__name__)
+        return []
+    words = re.findall(r"[\w.@+-]{2,100}", body[:VERSION_BYTES].decode(errors="replace"))
+    numbered = dict.fromkeys(word for word in words if re.search(r"\d", word))
+    return sorted(numbered, key=len, reverse=True)[:VERSION_WORDS]

@@ -1,0 +1,44 @@
+"""Whether a fixed error has come back, or has been silent for long enough."""
+
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+
+from tracefix.config.deploy import DeployConfig
+from tracefix.ledger.releases import Seen
+from tracefix.models.proof import Proof
+
+GAPS = 5
+"""An error that came at random, and was not fixed, is silent for so many once in 150 times."""
+LONGEST_WINDOW = timedelta(days=30)
+
+
+def quiet_window(proof: Proof, config: DeployConfig) -> timedelta:
+    wanted = timedelta(seconds=GAPS * proof.usual_gap)
+    return max(timedelta(hours=config.quiet_hours), min(wanted, LONGEST_WINDOW))
+
+
+def has_returned(
+    proof: Proof,
+    config: DeployConfig,
+    sightings: Iterable[Seen],
+    holds_fix: Callable[[str], bool | None],
+    crashed_in: str,
+) -> Seen | None:
+    """Git decides where it knows the release. Otherwise the time does, unless the name is old."""
+    assert proof.merged_at
+    settled = proof.live_at and proof.live_at + timedelta(minutes=config.settle_minutes)
+    for seen in sightings:
+        counts = holds_fix(seen.release) if seen.release else None
+        if counts is None:
+            is_old = seen.release and (
+                seen.first_seen < proof.merged_at or seen.release == crashed_in
+            )
+            counts = bool(settled and seen.last_seen > settled and not is_old)
+        if counts:
+            return seen
+    return None
+
+
+def spoken(window: timedelta) -> str:
+    hours = window / timedelta(hours=1)
+    return f"{hours / 24:.2g} days" if hours >= 48 else f"{hours:.2g} hours"

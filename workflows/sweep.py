@@ -1,0 +1,27 @@
+"""Started by a Schedule: reads a repository's inventory, and probes all of its Actions."""
+
+from temporalio import workflow
+from temporalio.workflow import execute_activity_method as run
+
+from workflows import readings
+
+with workflow.unsafe.imports_passed_through():
+    from activities.probes import ProbeActivities
+    from workflows import policies
+
+GIVE_WAY_SECONDS = 5
+
+
+@workflow.defn
+class SweepWorkflow:
+    @workflow.run
+    async def run(self, repository: str) -> None:
+        if not workflow.info().continued_run_id:
+            await run(ProbeActivities.queue_routine, repository, **policies.FORGE)
+        while appointment := await run(ProbeActivities.next, repository, **policies.POLL):
+            if appointment.probe.purpose == "routine":
+                await readings.take(appointment)
+            else:
+                await workflow.sleep(GIVE_WAY_SECONDS, summary="a fix's probe goes first")
+            if workflow.info().is_continue_as_new_suggested():
+                workflow.continue_as_new(repository)
