@@ -93,26 +93,17 @@ class PullActivities(Activities):
 
     def _await_the_deploy(self, merge: Turnabout) -> None:
         ledger, attempt = self.clients.ledger, merge.pull.attempt
-        ledger.proofs.add(Proof(attempt=attempt))
-        error = ledger.errors.get(attempt.error)
-        gap = (now() - error.first_seen).total_seconds() / max(error.count.in_production, 1)
-        merged = {
-            "stage": Stage.MERGED,
-            "merged_at": now(),
-            "merge_commit": merge.merge_commit,
-            "usual_gap": gap,
-        }
-        for proof in ledger.proofs.of(attempt.error):
-            if proof.attempt == attempt and proof.stage is Stage.OPEN:
-                ledger.proofs.advance(proof.model_copy(update=merged), is_news=True)
-            elif proof.attempt != attempt and proof.stage in (
-                Stage.MERGED,
-                Stage.LIVE,
-                Stage.QUIET,
-            ):
-                ledger.proofs.advance(
-                    proof.model_copy(update={"stage": Stage.SUPERSEDED}), is_news=True
-                )
+        error, record = ledger.errors.get(attempt.error), ledger.attempts.get(attempt.id)
+        seconds = (now() - error.first_seen).total_seconds()
+        merged = Proof(
+            attempt=attempt,
+            action=record.action if record else None,
+            stage=Stage.MERGED,
+            merged_at=now(),
+            merge_commit=merge.merge_commit,
+            usual_gap=seconds / max(error.count.in_production, 1),
+        )
+        ledger.proofs.add_merge(merged)
 
     def _under_way(self, watch: Watch) -> Summons | None:
         for record in self._follow_ups(watch)[-1:]:

@@ -21,7 +21,6 @@ from tracefix.ledger.tables import now
 from tracefix.markdown import code
 from tracefix.models.attempt import Attempt
 from tracefix.models.dispatch import Dispatch
-from tracefix.models.error import State
 from tracefix.models.pull import Pull, Watch
 from tracefix.models.run import ErrorRun
 from tracefix.models.talk import Topic
@@ -107,7 +106,7 @@ class Forwarder:
     async def _report(self, news: ErrorRecord) -> None:
         with telemetry.arrival(news.source, news.key, since=news.last_seen):
             await self._tell_error(news, "seen", news.count)
-        if news.standing.state in (State.MERGED, State.RESOLVED, State.REGRESSED):
+        if news.standing.attempts:
             await asyncio.to_thread(self._ledger.proofs.rouse, news.key)
         await asyncio.to_thread(self._ledger.errors.mark_forwarded, news)
 

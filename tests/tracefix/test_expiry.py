@@ -16,6 +16,7 @@ from tracefix.ledger.retention import has_expired
 from tracefix.models.attempt import Attempt
 from tracefix.models.error import Count, ErrorKey
 from tracefix.models.event import ErrorEvent
+from tracefix.models.follow_up import key_of_pull
 
 
 def ago(days):
@@ -64,9 +65,9 @@ class Shelves:
         self.row(tables.model_calls, id=attempt.id, started_at=then, **about, **dict(error))
         return attempt
 
-    def pull_request(self, attempt, state, closed_at=None):
-        moments = {"opened_at": ago(400), "closed_at": closed_at}
-        self.row(tables.pull_requests, attempt=attempt.id, state=state, **moments)
+    def pull_request(self, attempt, state, closed_at=None, **columns):
+        columns |= {"opened_at": ago(400), "closed_at": closed_at}
+        self.row(tables.pull_requests, attempt=attempt.id, state=state, **columns)
 
     def sweep(self, blob_days=10, ledger_days=30):
         while self.ledger.retention.prune(ago(ledger_days)):
@@ -109,6 +110,18 @@ def test_what_running_work_needs_stays_however_old(shelves):
     assert shelves.left(tables.pull_requests.c.attempt) == {"shop-open-1", "shop-merged-1"}
     errors = {"running", "open", "merged", "fixing", "news"}
     assert shelves.left(tables.errors.c.fingerprint) == shelves.folders("error/shop/") == errors
+
+
+def test_follow_ups_are_remembered_while_their_pull_request_is_open(shelves):
+    shelves.pull_request(
+        shelves.attempt(shelves.error("open")), "open", repository="shop", number=7
+    )
+    for number in (7, 8):
+        shelves.attempt(key_of_pull("shop", number))
+
+    shelves.sweep()
+
+    assert shelves.folders("attempts/") == {"shop-open-1", "shop-pr-7-1"}
 
 
 def test_blobs_expire_before_rows_and_attempts_stay_while_their_error_recurs(shelves):

@@ -51,12 +51,9 @@ class Probes:
 
     def _select(self, query: sa.Executable) -> list[Probe]:
         with self._engine.connect() as connection:
-            return [
-                Probe(
-                    **{
-                        **row,
-                        "reading": row["reading"] and Reading.model_validate_json(row["reading"]),
-                    }
-                )
-                for row in connection.execute(query).mappings()
-            ]
+            return list(map(_probe, connection.execute(query).mappings()))
+
+
+def _probe(row: sa.RowMapping) -> Probe:
+    reading = row["reading"] and Reading.model_validate_json(row["reading"])
+    return Probe(**{**row, "reading": reading})

@@ -15,16 +15,14 @@ OVERDUE = timedelta(hours=1)
 """After which a workflow that has not looked when it meant to is taken for terminated."""
 DEPLOYS_READ = 50
 
-
-class DeployRecord(Deploy):
-    at: datetime
+_WATCHED = proofs.c.stage.in_([Stage.MERGED, Stage.LIVE, Stage.QUIET])
 
 
 class Call(Value):
     """A proof whose workflow has to look."""
 
     proof: Proof
-    unheard: int
+    roused_at: datetime | None
 
 
 class Proofs:
@@ -33,69 +31,74 @@ class Proofs:
 
     def add(self, proof: Proof) -> None:
         row = insert(self._engine, proofs).values(
-            attempt=proof.attempt.id, unheard=1, **dict(proof.attempt.error), **_columns(proof)
+            attempt=proof.attempt.id,
+            roused_at=now(),
+            **dict(proof.attempt.error),
+            **_columns(proof),
         )
         self._execute(row.on_conflict_do_nothing())
 
-    def advance(self, proof: Proof, *, is_news: bool = False) -> None:
-        """`is_news` if it is not the proof's own workflow that knows better."""
-        self._update(
-            proofs.c.attempt == proof.attempt.id,
-            unheard=proofs.c.unheard + int(is_news),
-            **_columns(proof),
-        )
+    def add_merge(self, merged: Proof) -> None:
+        """It supersedes the error's other merged fixes. Repeating it changes nothing."""
+        self.add(Proof(attempt=merged.attempt))
+        for proof in self._select(of_error(proofs, merged.attempt.error), _WATCHED):
+            if proof.attempt != merged.attempt:
+                superseded = proof.model_copy(update={"stage": Stage.SUPERSEDED})
+                self._update(_of(proof.attempt), roused_at=now(), **_columns(superseded))
+        is_open = proofs.c.stage == Stage.OPEN
+        self._update(_of(merged.attempt), is_open, roused_at=now(), **_columns(merged))
+
+    def advance(self, proof: Proof) -> None:
+        """Its news can be hours old, and another fix may have been merged meanwhile."""
+        self._update(_of(proof.attempt), _WATCHED, **_columns(proof))
 
     def expect_a_look(self, attempt: Attempt, at: datetime | None) -> None:
-        self._update(proofs.c.attempt == attempt.id, due_at=at)
+        self._update(_of(attempt), due_at=at)
 
     def rouse(self, error: ErrorKey) -> None:
-        watching = proofs.c.stage.in_([Stage.MERGED, Stage.LIVE, Stage.QUIET])
-        self._update(of_error(proofs, error), watching, unheard=proofs.c.unheard + 1)
+        self._update(of_error(proofs, error), _WATCHED, roused_at=now())
 
     def calls(self, limit: int) -> list[Call]:
-        is_due = (proofs.c.unheard > 0) | (proofs.c.due_at < now() - OVERDUE)
-        query = sa.select(proofs.c.proof, proofs.c.unheard).where(is_due).limit(limit)
+        is_due = proofs.c.roused_at.is_not(None) | (proofs.c.due_at < now() - OVERDUE)
+        query = sa.select(proofs.c.proof, proofs.c.roused_at).where(is_due).limit(limit)
         with self._engine.connect() as connection:
             return [
-                Call(proof=Proof.model_validate_json(proof), unheard=unheard)
-                for proof, unheard in connection.execute(query)
+                Call(proof=Proof.model_validate_json(proof), roused_at=roused_at)
+                for proof, roused_at in connection.execute(query)
             ]
 
     def mark_heard(self, call: Call) -> None:
-        self._update(
-            proofs.c.attempt == call.proof.attempt.id,
-            unheard=proofs.c.unheard - call.unheard,
-            due_at=now(),
-        )
+        """Unless it was roused again. Every worker's forwarder may have made this same call."""
+        is_same = proofs.c.roused_at == call.roused_at
+        self._update(_of(call.proof.attempt), is_same, roused_at=None, due_at=now())
 
     def get(self, attempt: Attempt) -> Proof | None:
-        return next(iter(self._select(proofs.c.attempt == attempt.id)), None)
+        return next(iter(self._select(_of(attempt))), None)
 
     def of(self, error: ErrorKey) -> list[Proof]:
         """Oldest first."""
         return sorted(self._select(of_error(proofs, error)), key=lambda one: one.attempt.number)
 
     def add_deploy(self, deploy: Deploy) -> None:
-        waiting = (proofs.c.repository == deploy.repository, proofs.c.stage == Stage.MERGED)
+        waiting = (
+            proofs.c.repository == deploy.repository,
+            proofs.c.stage.in_([Stage.MERGED, Stage.LIVE]),
+        )
         with self._engine.begin() as connection:
             connection.execute(upsert(self._engine, deploys, **dict(deploy), at=now()))
-            connection.execute(proofs.update().where(*waiting).values(unheard=proofs.c.unheard + 1))
+            connection.execute(proofs.update().where(*waiting).values(roused_at=now()))
 
-    def deploys(self, repository: str) -> list[DeployRecord]:
+    def deploys(self, repository: str) -> list[Deploy]:
         """The last few, latest first."""
         query = deploys.select().where(deploys.c.repository == repository)
         with self._engine.connect() as connection:
             rows = connection.execute(query.order_by(deploys.c.at.desc()).limit(DEPLOYS_READ))
-            return [DeployRecord(**row) for row in rows.mappings()]
+            return [Deploy(**row) for row in rows.mappings()]
 
-    def _select(self, where: sa.ColumnElement[bool]) -> list[Proof]:
+    def _select(self, *where: sa.ColumnElement[bool]) -> list[Proof]:
         with self._engine.connect() as connection:
-            return list(
-                map(
-                    Proof.model_validate_json,
-                    connection.scalars(sa.select(proofs.c.proof).where(where)),
-                )
-            )
+            stored = connection.scalars(sa.select(proofs.c.proof).where(*where))
+            return list(map(Proof.model_validate_json, stored))
 
     def _update(self, *where: sa.ColumnElement[bool], **values: object) -> None:
         self._execute(proofs.update().where(*where).values(values))
@@ -103,6 +106,10 @@ class Proofs:
     def _execute(self, statement: sa.Executable) -> None:
         with self._engine.begin() as connection:
             connection.execute(statement)
+
+
+def _of(attempt: Attempt) -> sa.ColumnElement[bool]:
+    return proofs.c.attempt == attempt.id
 
 
 def _columns(proof: Proof) -> dict[str, str]:

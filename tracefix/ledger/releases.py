@@ -1,4 +1,4 @@
-"""When an error with a fix under way was seen in production, by release."""
+"""When an error was seen in production, by release, from its first attempt on."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,14 +8,17 @@ import sqlalchemy as sa
 
 from tracefix.ledger.database import insert
 from tracefix.ledger.entries import Occurrence
-from tracefix.ledger.tables import errors, now, of_error, releases
+from tracefix.ledger.tables import errors, now, of_error, pull_requests, releases
 from tracefix.models import Value
 from tracefix.models.error import ErrorKey, State
 
 NAME_CHARACTERS = 200
 RELEASES_READ = 50
 
-_FOLLOWED = [State.FIXING, State.PR_OPENED, State.MERGED, State.RESOLVED, State.REGRESSED]
+_IS_FOLLOWED = (errors.c.state == State.FIXING) | sa.exists().where(
+    pull_requests.c.repository == errors.c.repository,
+    pull_requests.c.fingerprint == errors.c.fingerprint,
+)
 
 
 class Seen(Value):
@@ -45,7 +48,7 @@ class Releases:
         query = sa.select(errors.c.repository, errors.c.fingerprint).where(
             errors.c.repository.in_({one.error.repository for one in live}),
             errors.c.fingerprint.in_({one.error.fingerprint for one in live}),
-            errors.c.state.in_(_FOLLOWED),
+            _IS_FOLLOWED,
         )
         followed = {ErrorKey(**row) for row in connection.execute(query).mappings()} if live else ()
         moments, arrival = defaultdict(list), now()

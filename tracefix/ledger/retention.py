@@ -154,8 +154,11 @@ def _is_current(since: datetime) -> Condition:
     def lasts(end: sa.Column[datetime]) -> Condition:
         return end.is_(None) | (end >= since)
 
+    follows_it_up = (attempts.c.repository == pull_requests.c.repository) & (
+        attempts.c.fingerprint == "pr-" + sa.cast(pull_requests.c.number, sa.Text)
+    )
     pull_request = sa.exists().where(
-        pull_requests.c.attempt == attempts.c.id, lasts(pull_requests.c.closed_at)
+        (pull_requests.c.attempt == attempts.c.id) | follows_it_up, lasts(pull_requests.c.closed_at)
     )
     is_watched = sa.exists().where(proofs.c.attempt == attempts.c.id, proofs.c.due_at.is_not(None))
     return lasts(attempts.c.ended_at) | pull_request | is_watched

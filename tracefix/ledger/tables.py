@@ -249,7 +249,7 @@ proofs = sa.Table(
     sa.Column("fingerprint", sa.Text, nullable=False),
     sa.Column("stage", sa.Text, nullable=False),
     sa.Column("proof", sa.Text, nullable=False),
-    sa.Column("unheard", sa.Integer, nullable=False, index=True),
+    sa.Column("roused_at", Moment, index=True),
     sa.Column("due_at", Moment, index=True),
     sa.Index("proofs_by_error", "repository", "fingerprint"),
 )

@@ -204,12 +204,12 @@ def upgrade() -> None:
         sa.Column("fingerprint", sa.Text(), nullable=False),
         sa.Column("stage", sa.Text(), nullable=False),
         sa.Column("proof", sa.Text(), nullable=False),
-        sa.Column("unheard", sa.Integer(), nullable=False),
+        sa.Column("roused_at", sa.DateTime(), nullable=True),
         sa.Column("due_at", sa.DateTime(), nullable=True),
         sa.PrimaryKeyConstraint("attempt"),
     )
     op.create_index(op.f("ix_proofs_due_at"), "proofs", ["due_at"])
-    op.create_index(op.f("ix_proofs_unheard"), "proofs", ["unheard"])
+    op.create_index(op.f("ix_proofs_roused_at"), "proofs", ["roused_at"])
     op.create_index("proofs_by_error", "proofs", ["repository", "fingerprint"])
     op.create_table(
         "pull_requests",
