@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from urllib.parse import quote
 
 from tracefix import edits
 from tracefix.agents.briefing import INSTRUCTION_FILES
@@ -80,5 +79,4 @@ class Clients:
         return Dossier(self.blobs, attempt)
 
     def workflow_url(self, workflow_id: str) -> str | None:
-        workflows = f"namespaces/{self.config.temporal.namespace}/workflows"
-        return self.temporal_ui and f"{self.temporal_ui}/{workflows}/{quote(workflow_id, safe='')}"
+        return self.config.temporal.link(self.temporal_ui, workflow_id)

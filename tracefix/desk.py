@@ -3,17 +3,20 @@
 It needs only the ledger, so an order is taken at once even while Temporal is down.
 """
 
+import hashlib
 import re
 import uuid
 from dataclasses import dataclass
 
 from tracefix.errors import InputError
 from tracefix.ledger import Ledger
+from tracefix.ledger.errors import Sighting
 from tracefix.models.dispatch import Dispatch
-from tracefix.models.error import ErrorKey
+from tracefix.models.error import Count, ErrorKey
 from tracefix.models.order import Command, Order, Via
 from tracefix.models.pull import PullState
 from tracefix.redact import Redactor
+from tracefix.upkeep.issues import REPORT_CHARACTERS, read_report
 
 NAME_CHARACTERS, REASON_CHARACTERS, HINT_CHARACTERS = 200, 2000, 8000
 
@@ -22,7 +25,7 @@ class OutOfTurn(InputError):
     """The attempt is not at a point where the order makes sense."""
 
 
-def check_dispatch(who: str, hint: str, action: str | None) -> None:
+def _check_dispatch(who: str, hint: str, action: str | None) -> None:
     if not who.strip():
         raise InputError("A dispatch needs the name of who gives it.")
     if len(hint) > HINT_CHARACTERS:
@@ -47,10 +50,16 @@ class Desk:
         return order
 
     def dispatch(
-        self, error: ErrorKey, who: str, via: Via, hint: str = "", action: str | None = None
+        self,
+        error: ErrorKey,
+        who: str,
+        via: Via,
+        hint: str = "",
+        action: str | None = None,
+        report: str = "",
     ) -> Dispatch:
         """Whether there is such an Action is for the worker to say, which reads the base branch."""
-        check_dispatch(who, hint, action)
+        _check_dispatch(who, hint, action)
         for record in self.ledger.pulls.of(error):
             if record.state is PullState.OPEN:
                 where = record.pull.url or record.pull.branch
@@ -66,9 +75,38 @@ class Desk:
             via=via,
             hint=hint,
             action=(action or "").strip() or None,
+            report=report,
         )
         self.ledger.dispatches.add(dispatch)
         return dispatch
+
+    def report(
+        self,
+        repository: str,
+        text: str,
+        who: str,
+        via: Via,
+        hint: str = "",
+        action: str | None = None,
+    ) -> Dispatch:
+        """The same words again are the same error."""
+        _check_dispatch(who, hint, action)
+        if not (text := self.redactor.untrusted(self._storable(text, len(text))).strip()):
+            raise InputError("The report is empty; say what goes wrong, or paste a trace.")
+        name = f"report-{hashlib.sha256(' '.join(text.split()).encode()).hexdigest()[:12]}"
+        error, said = self.file(repository, text, name, via)
+        return self.dispatch(error, who, via, hint, action, said)
+
+    def file(self, repository: str, text: str, name: str, source: str) -> tuple[ErrorKey, str]:
+        """The error that a written report is about, and what it says that the event does not."""
+        fingerprint, event = read_report(text, name)
+        error = ErrorKey(repository=repository, fingerprint=fingerprint)
+        # A pasted trace does not replace the event of an error that is known from production.
+        if not (event.has_trace and self.ledger.errors.find(error)):
+            event = self.redactor.event(event).model_copy(update={"repository": repository})
+            count = Count(occurrences=1, in_production=1)
+            self.ledger.errors.add_by_hand(Sighting(error, source, lambda: event, count))
+        return error, text[:REPORT_CHARACTERS] if event.has_trace else ""
 
     def tidied(self, order: Order) -> Order:
         def storable(text: str, length: int) -> str:

@@ -1,45 +1,62 @@
 """The routes under /v1."""
 
-import hmac
-from typing import Annotated
+from importlib.metadata import version
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, HTTPException
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.openapi.utils import get_openapi
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
 from tracefix.budget import Statement
-from tracefix.desk import OutOfTurn
 from tracefix.errors import InputError
-from tracefix.ledger.attempts import AttemptRecord
+from tracefix.ledger.paging import Paging
 from tracefix.models.action import ExpectedOutcome
-from tracefix.models.error import ErrorKey
+from tracefix.models.attempt import Outcome
+from tracefix.models.error import ErrorKey, State
 from tracefix.models.order import Command, Order, Via
-from tracefix_app import views
+from tracefix_app import documents, doors
 from tracefix_app.office import Office
+from tracefix_app.views import Document
 
-Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+_BEARER = HTTPBearer(auto_error=False)
 
 
-class Request(BaseModel):
+class Said(BaseModel):
     model_config = ConfigDict(extra="forbid", str_max_length=20_000)
 
     who: str
     why: str = ""
 
 
-class Decision(Request):
-    diff: str
-    """The digest of the diff that was read: the attempt's `awaiting.diff`."""
+class Decision(Said):
+    diff: str = Field(description="The digest of the diff that was read: `awaiting.diff`.")
 
 
-class DispatchRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid", str_max_length=20_000)
+class Wish(BaseModel):
+    model_config = Said.model_config
 
     who: str
-    repository: str
-    fingerprint: str
+    repository: str | None = Field(None, description="Needed if there are several.")
+    fingerprint: str | None = Field(None, description="Of a known error.")
+    report: str | None = Field(
+        None, max_length=doors.REPORT_CHARACTERS, description="Or a bug in words, or a trace."
+    )
     hint: str = ""
-    action: str | None = Field(None, alias=views.ACTION)
+    action: documents.ActionId = None
+
+
+class Refusal(BaseModel):
+    detail: str
+
+
+def _paging(limit: Annotated[int, Query(ge=1, le=200)] = 50, after: str | None = None) -> Paging:
+    return Paging(limit, after)
+
+
+Paged = Annotated[Paging, Depends(_paging)]
+Key = Annotated[ErrorKey, Depends()]
 
 
 def schema_routes() -> APIRouter:
@@ -47,7 +64,7 @@ def schema_routes() -> APIRouter:
     router = APIRouter(prefix="/v1/schemas")
 
     @router.get("/expected-outcome.json")
-    def expected_outcome() -> views.Document:
+    def expected_outcome() -> Document:
         dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
         return dialect | ExpectedOutcome.model_json_schema()
 
@@ -55,77 +72,117 @@ def schema_routes() -> APIRouter:
 
 
 def api_routes(office: Office) -> APIRouter:
-    def authenticate(bearer: Bearer) -> None:
-        if (token := office.config.server.token) is None:
-            raise HTTPException(401, "The API is off; set `token` under [server].")
-        given = bearer.credentials if bearer else ""
-        if not hmac.compare_digest(given.encode(), token.get_secret_value().encode()):
-            raise HTTPException(401, "The Bearer token is missing or wrong.")
+    async def admit(request: Request) -> None:
+        bearer = await _BEARER(request)
+        doors.check_token(office.config, bearer.credentials if bearer else "")
 
-    def found(attempt_id: str) -> AttemptRecord:
-        if record := office.ledger.attempts.get(attempt_id):
-            return record
-        raise HTTPException(404, "There is no such attempt.")
+    refusals: dict[int | str, Any] = {
+        code: {"model": Refusal} for code in (400, 401, 404, 409, 422)
+    }
+    router = APIRouter(
+        prefix="/v1",
+        route_class=doors.guarded(admit, _refuse),
+        dependencies=[Depends(_BEARER)],
+        responses=refusals,
+        generate_unique_id_function=lambda route: route.name,
+        max_body_size=doors.BODY_BYTES,
+    )
+    _add_readings(router, office)
+    _add_orders(router, office)
 
-    def take(command: Command, request: Request, attempt_id: str | None = None) -> Order:
-        attempt = attempt_id and found(attempt_id).attempt.id
-        try:
-            return office.desk.take(
-                Order(command=command, via=Via.API, attempt=attempt, **dict(request))
-            )
-        except InputError as error:
-            raise HTTPException(409 if isinstance(error, OutOfTurn) else 422, str(error)) from None
+    @router.get("/openapi.json", include_in_schema=False)
+    def description() -> Response:
+        routes = [*router.routes, *schema_routes().routes]
+        return JSONResponse(
+            get_openapi(title="tracefix", version=version("tracefix"), routes=routes)
+        )
 
-    router = APIRouter(prefix="/v1", dependencies=[Depends(authenticate)])
+    return router
+
+
+def _add_readings(router: APIRouter, office: Office) -> None:
+    @router.get("/overview", response_model=documents.Overview)
+    def get_overview() -> Document:
+        return office.overview()
 
     @router.get("/budget")
-    def budget() -> Statement:
+    def get_budget() -> Statement:
         return office.budget()
 
-    @router.post("/pause", status_code=202)
-    def pause(request: Request) -> Order:
-        return take(Command.PAUSE, request)
+    @router.get("/errors", response_model=documents.Errors)
+    def list_errors(
+        paging: Paged, q: str = "", state: State | None = None, repository: str | None = None
+    ) -> Document:
+        """Latest first. Each word of `q` has to begin a word of the title or the fingerprint."""
+        return office.errors(paging, q, state, repository)
 
-    @router.post("/resume", status_code=202)
-    def resume(request: Request) -> Order:
-        return take(Command.RESUME, request)
+    @router.get("/errors/{repository}/{fingerprint}", response_model=documents.ErrorInFull)
+    def get_error(key: Key) -> Document:
+        return office.error(key)
 
-    @router.post("/dispatches", status_code=202)
-    def dispatch(request: DispatchRequest) -> views.Document:
-        error = ErrorKey(repository=request.repository, fingerprint=request.fingerprint)
-        if not office.ledger.errors.find(error):
-            raise HTTPException(404, "There is no such error.")
-        try:
-            return views.dispatch(
-                office.desk.dispatch(error, request.who, Via.API, request.hint, request.action)
-            )
-        except InputError as fault:
-            raise HTTPException(409 if isinstance(fault, OutOfTurn) else 422, str(fault)) from None
+    @router.get("/errors/{repository}/{fingerprint}/context", response_model=documents.Context)
+    def get_fix_context(
+        key: Key, action: Annotated[str | None, Query(alias=documents.ACTION)] = None
+    ) -> Document:
+        """The stack, triage, earlier attempts and the Action, as Markdown."""
+        return office.context(key, action)
 
-    @router.get("/dispatches/{dispatch_id}")
-    def dispatched(dispatch_id: str) -> views.Document:
-        if one := office.ledger.dispatches.get(dispatch_id):
-            return views.dispatch(one)
-        raise HTTPException(404, "There is no such dispatch.")
+    @router.get("/attempts", response_model=documents.Attempts)
+    def list_attempts(
+        paging: Paged, state: Literal["running", "awaiting"] | Outcome | None = None
+    ) -> Document:
+        return office.attempts(paging, state)
 
-    @router.get("/actions")
-    def actions() -> views.Document:
-        return views.actions(office.ledger)
+    @router.get("/attempts/{attempt_id}", response_model=documents.AttemptInFull)
+    def get_attempt(attempt_id: str) -> Document:
+        return office.attempt(attempt_id)
 
-    @router.get("/attempts/{attempt_id}")
-    def attempt(attempt_id: str) -> views.Document:
-        return views.attempt_in_full(found(attempt_id), office.ledger, office.blobs)
+    @router.get("/attempts/{attempt_id}/turns", response_model=documents.Turns)
+    def get_turns(attempt_id: str) -> Document:
+        return office.turns(attempt_id)
+
+    @router.get("/actions", response_model=documents.Actions)
+    def list_actions(paging: Paged, repository: str | None = None) -> Document:
+        return office.actions(paging, repository)
+
+    @router.get("/dispatches/{dispatch_id}", response_model=documents.Dispatch)
+    def get_dispatch(dispatch_id: str) -> Document:
+        return office.dispatched(dispatch_id)
+
+
+def _add_orders(router: APIRouter, office: Office) -> None:
+    @router.post("/dispatches", status_code=202, response_model=documents.Dispatch)
+    def dispatch_fix(wish: Wish) -> Document:
+        """Starts an attempt on a known error or on a written report, with no triage."""
+        only = list(office.config.repos) if len(office.config.repos) == 1 else [""]
+        repository, rest = wish.repository or only[0], (wish.who, Via.API, wish.hint, wish.action)
+        if (wish.fingerprint is None) == (wish.report is None):
+            raise InputError("Give either `fingerprint` or `report`.")
+        if wish.fingerprint is None:
+            return office.report(repository, wish.report or "", *rest)
+        return office.dispatch(ErrorKey(repository=repository, fingerprint=wish.fingerprint), *rest)
 
     @router.post("/attempts/{attempt_id}/approve", status_code=202)
     def approve(attempt_id: str, decision: Decision) -> Order:
-        return take(Command.APPROVE, decision, attempt_id)
+        return office.order(Command.APPROVE, Via.API, attempt_id, **dict(decision))
 
     @router.post("/attempts/{attempt_id}/reject", status_code=202)
     def reject(attempt_id: str, decision: Decision) -> Order:
-        return take(Command.REJECT, decision, attempt_id)
+        return office.order(Command.REJECT, Via.API, attempt_id, **dict(decision))
 
     @router.post("/attempts/{attempt_id}/cancel", status_code=202)
-    def cancel(attempt_id: str, request: Request) -> Order:
-        return take(Command.CANCEL, request, attempt_id)
+    def cancel(attempt_id: str, said: Said) -> Order:
+        return office.order(Command.CANCEL, Via.API, attempt_id, **dict(said))
 
-    return router
+    @router.post("/pause", status_code=202)
+    def pause(said: Said) -> Order:
+        return office.order(Command.PAUSE, Via.API, **dict(said))
+
+    @router.post("/resume", status_code=202)
+    def resume(said: Said) -> Order:
+        return office.order(Command.RESUME, Via.API, **dict(said))
+
+
+def _refuse(_: Request, status: int, why: str) -> Response:
+    challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    return JSONResponse({"detail": why}, status, challenge)

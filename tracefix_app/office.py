@@ -1,9 +1,10 @@
-"""What people can ask of a deployment, whether by command, API or console.
+"""What people can ask of a deployment, by API or console.
 
 It needs only the ledger and the blobs, so it answers while Temporal and the workers are down.
 """
 
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 
 from tracefix import stocktaking
@@ -11,8 +12,27 @@ from tracefix.blobs import BlobStore
 from tracefix.budget import Statement
 from tracefix.config.service import Config
 from tracefix.desk import Desk
+from tracefix.dossier import Dossier
+from tracefix.errors import InputError
+from tracefix.evidence import describe_error
 from tracefix.ledger import Ledger
+from tracefix.ledger.attempts import AttemptRecord
+from tracefix.ledger.errors import ErrorRecord
+from tracefix.ledger.paging import Paging
+from tracefix.models.error import ErrorKey, State
+from tracefix.models.order import Command, Order, Via
 from tracefix.redact import Redactor
+from tracefix.templates import render
+from tracefix_app import documents, views
+from tracefix_app.temporal.embedded import last_ui_url
+from tracefix_app.views import Document
+
+DAYS = 30
+FIRST_FEW = Paging(limit=10)
+
+
+class Unknown(InputError):
+    """There is nothing by that name."""
 
 
 @dataclass(frozen=True)
@@ -27,3 +47,127 @@ class Office:
 
     def budget(self) -> Statement:
         return stocktaking.statement(self.config, self.ledger)
+
+    def overview(self) -> Document:
+        ledger, budget = self.ledger, self.budget()
+        start = budget.resets_at - timedelta(days=DAYS)
+        spend, merges = ledger.totals.spend(start, DAYS), ledger.totals.merges(start)
+        unmerged = ledger.errors.page(FIRST_FEW, state=State.PR_OPENED).items
+        waiting = {
+            "approvals": self.attempts(FIRST_FEW, "awaiting")["attempts"],
+            "reviews": [
+                views.attempt(last) for one in unmerged for last in ledger.attempts.of(one.key)[:1]
+            ],
+            "regressions": self.errors(FIRST_FEW, state=State.REGRESSED)["errors"],
+            "set_aside": ledger.inbox.count_aside(),
+        }
+        return documents.Overview(
+            funnel=ledger.totals.funnel(),
+            budget=budget,
+            spend=spend,
+            dollars_a_merge=sum(day.dollars for day in spend) / merges if merges else None,
+            waiting=documents.Waiting.model_validate(waiting),
+        ).model_dump(mode="json")
+
+    def errors(
+        self,
+        paging: Paging,
+        search: str = "",
+        state: str | None = None,
+        repository: str | None = None,
+    ) -> Document:
+        page = self.ledger.errors.page(paging, search, state=state, repository=repository)
+        return {"errors": list(map(views.error, page.items)), "next": page.following}
+
+    def error(self, key: ErrorKey) -> Document:
+        return views.error(self._error(key)) | {
+            "event": self.ledger.errors.event(key).model_dump(mode="json"),
+            documents.ACTION: self.ledger.actions.linked_to(key),
+            "tried": list(map(views.attempt, self.ledger.attempts.of(key))),
+            "workflow_url": self._link(key.workflow_id),
+        }
+
+    def context(self, key: ErrorKey, action_id: str | None) -> Document:
+        """What someone who fixes it by hand should know."""
+        error = self.error(key)
+        name = action_id or error[documents.ACTION]
+        record = self.ledger.actions.get(key.repository, name) if name else None
+        if action_id and not record:
+            raise Unknown("The repository's inventory has no such Action, or was not read yet.")
+        stack = describe_error(self.ledger.errors.event(key), with_locals=True)
+        text = render("context", error=error, stack=stack, action=record and record.action)
+        return {"markdown": text, documents.ACTION: name}
+
+    def attempts(self, paging: Paging, state: str | None = None) -> Document:
+        page = self.ledger.attempts.page(paging, state)
+        return {"attempts": list(map(views.attempt, page.items)), "next": page.following}
+
+    def attempt(self, attempt_id: str) -> Document:
+        record = self._attempt(attempt_id)
+        link = self._link(record.attempt.workflow_id)
+        found = views.attempt_in_full(record, self.ledger, self.blobs, link)
+        if record.question:  # whoever is to approve it needs the analysis most
+            verdict = Dossier(self.blobs, record.attempt).verdict(record.question.proposal.turn)
+            found["root_cause"] = self.desk.redactor.text(verdict.root_cause)
+        return found
+
+    def turns(self, attempt_id: str) -> Document:
+        dossier = Dossier(self.blobs, self._attempt(attempt_id).attempt)
+        return {"turns": list(views.turns(dossier, self.desk.redactor))}
+
+    def actions(self, paging: Paging, repository: str | None = None) -> Document:
+        """An inventory is small enough to be paged by position."""
+        if not (after := paging.after or "0").isdecimal() or len(after) > 9:
+            raise InputError("`after` is not from this list; start again at its first page.")
+        found = self.ledger.actions.of(repository, paging.limit + 1, int(after))
+        return {
+            "actions": [views.action(record, self.ledger) for record in found[: paging.limit]],
+            "problems": self.ledger.actions.problems(),
+            "next": str(int(after) + paging.limit) if len(found) > paging.limit else None,
+        }
+
+    def order(
+        self, command: Command, via: Via, attempt_id: str | None = None, **said: str
+    ) -> Order:
+        attempt = attempt_id and self._attempt(attempt_id).attempt.id
+        return self.desk.take(Order(command=command, via=via, attempt=attempt, **said))
+
+    def dispatch(
+        self, key: ErrorKey, who: str, via: Via, hint: str, action: str | None
+    ) -> Document:
+        self._check_repository(key.repository)
+        self._error(key)
+        return views.dispatch(self.desk.dispatch(key, who, via, hint, action))
+
+    def report(
+        self, repository: str, text: str, who: str, via: Via, hint: str, action: str | None
+    ) -> Document:
+        self._check_repository(repository)
+        return views.dispatch(self.desk.report(repository, text, who, via, hint, action))
+
+    def dispatched(self, dispatch_id: str) -> Document:
+        if found := self.ledger.dispatches.get(dispatch_id):
+            return views.dispatch(found)
+        raise Unknown("There is no such dispatch.")
+
+    def _check_repository(self, name: str) -> None:
+        if name not in self.config.repos:
+            raise Unknown(
+                f"There is no such repository; use one of: {', '.join(self.config.repos)}."
+            )
+
+    def _error(self, key: ErrorKey) -> ErrorRecord:
+        if record := self.ledger.errors.find(key):
+            return record
+        raise Unknown("There is no such error.")
+
+    def _attempt(self, attempt_id: str) -> AttemptRecord:
+        if record := self.ledger.attempts.get(attempt_id):
+            return record
+        raise Unknown("There is no such attempt.")
+
+    def _link(self, workflow_id: str) -> str | None:
+        temporal = self.config.temporal
+        return temporal.link(
+            temporal.ui_url or (None if temporal.address else last_ui_url()), workflow_id
+        )

@@ -7,11 +7,12 @@ import os
 import signal
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 import uvicorn
+from fastapi import FastAPI
 from temporalio.client import Client
 
 import worker
@@ -26,11 +27,12 @@ from tracefix.reception import Reception
 from tracefix.redact import Redactor
 from tracefix_app import exporters, temporal
 from tracefix_app.api import api_routes, schema_routes
-from tracefix_app.bridge import create_bridge
+from tracefix_app.bridge import bare_app, create_bridge
 from tracefix_app.bridge.committer import Committer
 from tracefix_app.bridge.deploys import deploy_routes
 from tracefix_app.bridge.forges import forge_routes
 from tracefix_app.bridge.slack import slack_routes
+from tracefix_app.console import console_routes
 from tracefix_app.forwarder import Forwarder
 from tracefix_app.office import Office
 from tracefix_app.temporal import attributes
@@ -105,15 +107,40 @@ async def serving(
 ) -> AsyncIterator[str]:
     """Serves the bridge, and gives its URL."""
     start_watching(config, ledger.cursors)
+    office, server = Office(config, ledger, open_blobs(config.storage)), config.server
     committer = Committer(ledger.inbox, config.inbox.size)
-    app = create_bridge(reception, committer, is_ready)
-    app.include_router(forge_routes(config, ledger, committer))
-    office = Office(config, ledger, open_blobs(config.storage))
-    app.include_router(slack_routes(config, office.desk))
-    app.include_router(deploy_routes(config, ledger))
-    app.include_router(schema_routes())
-    app.include_router(api_routes(office))
+    for_senders = create_bridge(reception, committer, is_ready)
+    for_senders.include_router(forge_routes(config, ledger, committer))
+    for_senders.include_router(deploy_routes(config, ledger))
+    for_senders.include_router(slack_routes(config, office.desk))
+    for_people = bare_app(is_ready) if server.console_listen else for_senders
+    for routes in (schema_routes(), api_routes(office), console_routes(office)):
+        for_people.include_router(routes)
     telemetry.observe("tracefix.inbox.size", "{entry}", "Entries that wait", ledger.inbox.size)
+    # SQLite gives up the interpreter at every row. Beside a busy worker, the default would make
+    # each row wait 5 ms to get it back, while holding the ledger's write lock.
+    sys.setswitchinterval(0.0002)
+    gc.freeze()  # or each full collection walks every imported module while senders wait
+    async with AsyncExitStack() as stack:
+        url = console = await stack.enter_async_context(
+            _served(for_senders, server.listen, "server.listen")
+        )
+        if server.console_listen:
+            console = await stack.enter_async_context(
+                _served(for_people, server.console_listen, "server.console_listen")
+            )
+        for name in reception.receivers:
+            log.info("Receiving at %s/webhooks/%s", url, name)
+        for name, repo in watched(config).items():
+            if repo.webhook_secret:
+                log.info("Receiving at %s/forges/%s", url, name)
+        if server.token:
+            log.info("The console is at %s", console)
+        yield url
+
+
+@asynccontextmanager
+async def _served(app: FastAPI, where: str, setting: str) -> AsyncIterator[str]:
     # No access log: some senders' secrets are part of the URL.
     settings = uvicorn.Config(
         app,
@@ -124,20 +151,10 @@ async def serving(
         server_header=False,
         timeout_graceful_shutdown=5,
     )
-    server, listener = _Server(settings), listen(config.server.listen, "server.listen")
-    url = f"http://{config.server.listen.rpartition(':')[0]}:{listener.getsockname()[1]}"
-    # SQLite gives up the interpreter at every row. Beside a busy worker, the default would make
-    # each row wait 5 ms to get it back, while holding the ledger's write lock.
-    sys.setswitchinterval(0.0002)
-    gc.freeze()  # or each full collection walks every imported module while senders wait
+    server, listener = _Server(settings), listen(where, setting)
     task = asyncio.create_task(server.serve([listener]))
-    for name in reception.receivers:
-        log.info("Receiving at %s/webhooks/%s", url, name)
-    for name, repo in watched(config).items():
-        if repo.webhook_secret:
-            log.info("Receiving at %s/forges/%s", url, name)
     try:
-        yield url
+        yield f"http://{where.rpartition(':')[0]}:{listener.getsockname()[1]}"
     finally:
         server.should_exit = True
         await task

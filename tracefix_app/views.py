@@ -1,26 +1,32 @@
-"""Errors and attempts as the documents that `--json` prints. Their fields are public."""
+"""Turns what the ledger and the blobs hold into documents."""
 
+from collections.abc import Iterator
+from itertools import count
 from typing import Any
+
+from pydantic import BaseModel
 
 from tracefix.blobs import BlobStore
 from tracefix.dossier import Dossier
 from tracefix.intake.fingerprint import fingerprint
 from tracefix.ledger import Ledger
+from tracefix.ledger.actions import ActionRecord
 from tracefix.ledger.attempts import AttemptRecord
 from tracefix.ledger.errors import ErrorRecord
 from tracefix.ledger.retention import EXPIRY_NOTE, has_expired
+from tracefix.llm import Reply
 from tracefix.models.action import Action
 from tracefix.models.attempt import NEXT_STEPS
 from tracefix.models.dispatch import Dispatch
 from tracefix.models.event import ErrorEvent
 from tracefix.models.gate import GateReport
-from tracefix.models.proof import Probe
+from tracefix.redact import Redactor
+from tracefix_app import documents
 
 Document = dict[str, Any]
 
-ACTION = "inventoryActionNodeId"
 READINGS_SHOWN = 10
-_OF_A_PROOF = {"stage", "merged_at", "live_at", "live_because", "status", "failure"}
+RESULT_CHARACTERS = 4000
 
 
 def event(found: ErrorEvent) -> Document:
@@ -29,116 +35,98 @@ def event(found: ErrorEvent) -> Document:
 
 
 def error(record: ErrorRecord) -> Document:
-    return {
-        **dict(record.key),
-        "title": record.title,
-        **dict(record.count),
-        "first_seen": record.first_seen.isoformat(),
-        "last_seen": record.last_seen.isoformat(),
-        **record.standing.model_dump(mode="json"),
-    }
+    return _made(documents.Error, record, record.key, record.count, record.standing)
 
 
 def attempt(record: AttemptRecord) -> Document:
-    ending = record.ending.model_dump(mode="json") if record.ending else {}
-    fields = (
-        "outcome",
-        "reason",
-        "level",
-        "root_cause",
-        "branch",
-        "pull_request",
-        "turns",
-        "usage",
+    return _made(
+        documents.Attempt,
+        record,
+        record.attempt.error,
+        record.ending,
+        id=record.attempt.id,
+        next_step=record.ending and NEXT_STEPS[record.ending.outcome],
+        awaiting=record.question,
     )
-    return {
-        "id": record.attempt.id,
-        **dict(record.attempt.error),
-        "title": record.title,
-        "stage": record.stage,
-        ACTION: record.action,
-        "started_at": record.started_at.isoformat(),
-        "ended_at": record.ended_at and record.ended_at.isoformat(),
-        **{name: ending.get(name) for name in fields},
-        "next_step": record.ending and NEXT_STEPS[record.ending.outcome],
-        "awaiting": record.question
-        and record.question.model_dump(mode="json", exclude={"proposal"}),
-    }
 
 
-def attempt_in_full(record: AttemptRecord, ledger: Ledger, blobs: BlobStore) -> Document:
-    dossier = Dossier(blobs, record.attempt)
-    latest = record.question or record.ending
+def attempt_in_full(
+    record: AttemptRecord, ledger: Ledger, blobs: BlobStore, workflow_url: str | None = None
+) -> Document:
+    dossier, name, ending = Dossier(blobs, record.attempt), record.attempt.id, record.ending
+    latest = record.question or ending
     proposal = latest.proposal if latest and not has_expired(record) else None
     description = proposal and dossier.description(proposal).get()
     diff = proposal and dossier.diff(proposal).get()
-    report = dossier.report(proposal) if proposal else None
-    proof = ledger.proofs.get(record.attempt)
-    return attempt(record) | {
-        "description": description and description.text,
-        "diff": diff and diff.text,
-        "checks": _checks(report) if report else [],
-        "warnings": report.warnings if report else [],
-        "spec_validation_warnings": record.ending.spec_validation_warnings
-        if record.ending
-        else report.spec_warnings
-        if report
-        else [],
-        "production": proof and proof.model_dump(mode="json", include=_OF_A_PROOF),
-        "probes": list(map(probe, ledger.probes.of_attempt(record.attempt.id))),
-        "trail": dossier.trail(),
-        "notes": [EXPIRY_NOTE] if has_expired(record) else [],
-        "usage": (
-            record.ending.usage if record.ending else ledger.spend.on_attempt(record.attempt.id)
-        ).model_dump(),
-        "orders": [
-            order.model_dump(mode="json") for order in ledger.orders.about(record.attempt.id)
-        ],
-        "sandbox_runs": [row.model_dump(mode="json") for row in ledger.audit.of(record.attempt.id)],
-    }
-
-
-def dispatch(one: Dispatch) -> Document:
-    fields = one.model_dump(mode="json", include={"id", "who", "via", "hint", "attempt", "refusal"})
-    return fields | dict(one.error) | {ACTION: one.action}
-
-
-def actions(
-    ledger: Ledger, repository: str | None = None, limit: int | None = None, skip: int = 0
-) -> Document:
-    found = [
-        {
-            "repository": record.repository,
-            **record.action.model_dump(mode="json"),
-            **record.model_dump(mode="json", include={"status", "reason", "read_at"}),
-            "probes": list(
-                map(
-                    probe,
-                    ledger.probes.of_action(record.repository, record.action.id, READINGS_SHOWN),
-                )
-            ),
-        }
-        for record in ledger.actions.of(repository, limit, skip)
-    ]
-    return {"actions": found, "problems": ledger.actions.problems()}
-
-
-def probe(one: Probe) -> Document:
-    return one.model_dump(
-        mode="json", include={"purpose", "attempt", "queued_at", "read_at", "reading"}
+    report = dossier.report(proposal) if proposal else GateReport(checks=[])
+    fields = attempt(record)
+    if proposal and not ending:
+        fields["level"] = report.level
+    return _made(
+        documents.AttemptInFull,
+        fields,
+        description=description and description.text,
+        diff=diff and diff.text,
+        checks=report.checks,
+        warnings=report.warnings,
+        spec_validation_warnings=ending.spec_validation_warnings
+        if ending
+        else report.spec_warnings,
+        production=ledger.proofs.get(record.attempt),
+        probes=ledger.probes.of_attempt(name),
+        trail=dossier.trail(),
+        notes=[EXPIRY_NOTE] if has_expired(record) else [],
+        usage=ending.usage if ending else ledger.spend.on_attempt(name),
+        orders=ledger.orders.about(name),
+        sandbox_runs=ledger.audit.of(name),
+        workflow_url=workflow_url,
     )
 
 
+def turns(dossier: Dossier, redactor: Redactor) -> Iterator[Document]:
+    for number in count(1):
+        if (step := dossier.step(number).get()) is None:
+            return
+        blocks = (dossier.reply(number).get() or Reply()).content
+        said = "\n\n".join(
+            str(block.get("text", "")) for block in blocks if block.get("type") == "text"
+        )
+        tools = [
+            documents.ToolUse(
+                call=call,
+                is_error=result.is_error,
+                result=None if result.is_from_production else result.text[:RESULT_CHARACTERS],
+            )
+            for call, result in zip(step.trail, step.results, strict=False)
+        ]
+        yield _made(documents.Turn, number=number, said=redactor.text(said), tools=tools)
+
+
+def dispatch(one: Dispatch) -> Document:
+    return _made(documents.Dispatch, one, one.error)
+
+
+def action(record: ActionRecord, ledger: Ledger) -> Document:
+    probes = ledger.probes.of_action(record.repository, record.action.id, READINGS_SHOWN)
+    return _made(documents.Action, record, record.action, probes=probes)
+
+
+def actions(ledger: Ledger) -> Document:
+    found = [action(record, ledger) for record in ledger.actions.of()]
+    return {"actions": found, "problems": ledger.actions.problems()}
+
+
 def gate(report: GateReport, action: Action | None) -> Document:
-    counts = report.model_dump(mode="json", include={"warnings", "cautions", "before", "after"})
-    return {
+    return report.model_dump(mode="json", include={"warnings", "cautions", "before", "after"}) | {
         "level": report.level,
         "reason": report.reason,
-        "checks": _checks(report),
-        ACTION: action and action.id,
+        "checks": [_made(documents.Check, check, passed=check.passed) for check in report.checks],
+        documents.ACTION: action and action.id,
         "spec_validation_warnings": report.spec_warnings,
-    } | counts
+    }
 
 
-def _checks(report: GateReport) -> list[Document]:
-    return [check.model_dump(mode="json") | {"passed": check.passed} for check in report.checks]
+def _made(kind: type[BaseModel], *sources: BaseModel | Document | None, **more: object) -> Document:
+    """With those of the sources' fields that the document has."""
+    fields = {name: value for source in sources for name, value in dict(source or {}).items()}
+    return kind.model_validate(fields | more, from_attributes=True).model_dump(mode="json")

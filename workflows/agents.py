@@ -52,7 +52,8 @@ class Agent(ABC):
             turns_left=turns_left,
             left=progress.left,
             lease=progress.lease,
-            is_nearly_last=turns_left <= 2 or not progress.left.covers(costs + costs),
+            # Three calls like the last, since each costs a little more than the one before.
+            is_nearly_last=turns_left <= 2 or not progress.left.covers(costs + costs + costs),
             baseline=self._baseline,
             refusal=refusal,
         )

@@ -117,6 +117,7 @@ def test_an_error_with_no_route_is_set_aside_until_it_has_one(tmp_path):
         "waiting": 1,
         "set_aside": [],
         "polls": [],
+        "unsent": [],
     }
 
 

@@ -12,6 +12,14 @@ from filelock import FileLock
 
 from tracefix import places
 
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
 _SCRIPT = """\
 #!/bin/sh
 export LD_LIBRARY_PATH={libraries} FONTCONFIG_FILE={root}/fonts.conf

@@ -48,7 +48,9 @@ _SECRET_VARIABLES = (
 class ServerConfig(Section):
     listen: Address = "127.0.0.1:8700"
     token: Annotated[SecretStr, Field(min_length=16)] | None = None
-    """For the API, which is off without one."""
+    """For the console and the API, which are off without one."""
+    console_listen: Address | None = None
+    """Moves those two here, so that `listen` has only what senders call."""
     drain_seconds: float = Field(60, ge=0, le=86_400)
     """How long running steps may go on after SIGTERM."""
 

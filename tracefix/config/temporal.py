@@ -1,5 +1,7 @@
 """The `[temporal]` table."""
 
+from urllib.parse import quote
+
 from tracefix.config.section import BaseUrl, Section
 
 
@@ -9,3 +11,7 @@ class TemporalConfig(Section):
     namespace: str = "default"
     task_queue: str = "tracefix"
     ui_url: BaseUrl | None = None
+
+    def link(self, ui_url: str | None, workflow_id: str) -> str | None:
+        workflows = f"namespaces/{self.namespace}/workflows"
+        return ui_url and f"{ui_url}/{workflows}/{quote(workflow_id, safe='')}"

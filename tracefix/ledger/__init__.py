@@ -17,6 +17,7 @@ from tracefix.ledger.pulls import Pulls
 from tracefix.ledger.releases import Releases
 from tracefix.ledger.retention import Retention
 from tracefix.ledger.spend import Spend
+from tracefix.ledger.totals import Totals
 
 
 class Ledger:
@@ -37,6 +38,7 @@ class Ledger:
         self.probes = Probes(self._engine)
         self.proofs = Proofs(self._engine)
         self.notices = Notices(self._engine)
+        self.totals = Totals(self._engine)
         self.retention = Retention(self._engine)
 
     def close(self) -> None:

@@ -1,15 +1,19 @@
 """The attempts table."""
 
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
 from tracefix.ledger.database import insert
+from tracefix.ledger.paging import Page, Paging
 from tracefix.ledger.tables import attempts, now
 from tracefix.models import Value
 from tracefix.models.attempt import Attempt, Ending
 from tracefix.models.error import ErrorKey
 from tracefix.models.order import Question
+
+UNDER_WAY = ("awaiting", "running")
 
 
 class AttemptRecord(Value):
@@ -73,29 +77,38 @@ class Attempts:
     def latest(self, limit: int | None = None) -> list[AttemptRecord]:
         return self._select(limit=limit)
 
+    def page(self, paging: Paging, state: str | None = None) -> Page[AttemptRecord]:
+        """`state` is an outcome, "running" or "awaiting"."""
+        query = attempts.select()
+        if state:
+            query = query.where(attempts.c.outcome == (None if state in UNDER_WAY else state))
+        if state == "awaiting":
+            query = query.where(attempts.c.question.is_not(None))
+        with self._engine.connect() as connection:
+            return paging.take(connection, query, [attempts.c.started_at, attempts.c.id], _record)
+
     def _select(
         self, *where: sa.ColumnElement[bool], limit: int | None = None
     ) -> list[AttemptRecord]:
         query = attempts.select().where(*where).order_by(attempts.c.started_at.desc()).limit(limit)
         with self._engine.connect() as connection:
-            return [
-                AttemptRecord(
-                    attempt=Attempt(
-                        error=ErrorKey(repository=row.repository, fingerprint=row.fingerprint),
-                        number=row.number,
-                    ),
-                    title=row.title,
-                    stage=row.stage,
-                    started_at=row.started_at,
-                    ended_at=row.ended_at,
-                    action=row.action,
-                    question=row.question and Question.model_validate_json(row.question),
-                    ending=row.ending and Ending.model_validate_json(row.ending),
-                )
-                for row in connection.execute(query)
-            ]
+            return list(map(_record, connection.execute(query)))
 
     def _update_if_open(self, attempt_id: str, **values: object) -> None:
         update = attempts.update().where(attempts.c.id == attempt_id, attempts.c.ended_at.is_(None))
         with self._engine.begin() as connection:
             connection.execute(update.values(values))
+
+
+def _record(row: Any) -> AttemptRecord:
+    error = ErrorKey(repository=row.repository, fingerprint=row.fingerprint)
+    return AttemptRecord(
+        attempt=Attempt(error=error, number=row.number),
+        title=row.title,
+        stage=row.stage,
+        started_at=row.started_at,
+        ended_at=row.ended_at,
+        action=row.action,
+        question=row.question and Question.model_validate_json(row.question),
+        ending=row.ending and Ending.model_validate_json(row.ending),
+    )

@@ -7,7 +7,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from tracefix.ledger import words
 from tracefix.ledger.database import insert
+from tracefix.ledger.paging import Page, Paging
 from tracefix.ledger.tables import Moment, errors, now
 from tracefix.models import Value
 from tracefix.models.error import Count, ErrorKey, Standing
@@ -67,11 +69,14 @@ class Errors:
         for statement, rows in ((_COUNT, counts), (self._upsert, samples)):
             if rows:
                 connection.execute(statement, rows)
+        if samples:
+            words.index(connection, [ErrorKey.model_validate(row) for row in samples])
 
     def add_by_hand(self, sighting: Sighting) -> None:
         """An error that a person brought. No workflow is told, so nothing triages it."""
         with self._engine.begin() as connection:
             connection.execute(self._upsert, _row(sighting, unforwarded=0))
+            words.index(connection, [sighting.key])
 
     def raise_to(self, connection: sa.Connection, key: ErrorKey, total: int, is_live: bool) -> None:
         """Count the occurrences that only the tracker saw."""
@@ -117,7 +122,10 @@ class Errors:
         )
 
     def set_standing(self, key: ErrorKey, standing: Standing) -> None:
-        self._update(key, state=standing.state, standing=standing.model_dump_json())
+        decision = standing.triage.decision if standing.triage else None
+        self._update(
+            key, state=standing.state, decision=decision, standing=standing.model_dump_json()
+        )
 
     def get(self, key: ErrorKey) -> ErrorRecord:
         with self._engine.connect() as connection:
@@ -144,6 +152,14 @@ class Errors:
 
     def latest(self, limit: int | None = None) -> list[ErrorRecord]:
         return self._select(limit=limit)
+
+    def page(self, paging: Paging, search: str = "", **equal: str | None) -> Page[ErrorRecord]:
+        query = sa.select(*_SUMMARY).filter_by(**{name: one for name, one in equal.items() if one})
+        with self._engine.connect() as connection:
+            query = query.where(*words.matching(connection, search))
+            return paging.take(
+                connection, query, [errors.c.last_seen, *errors.primary_key], _record
+            )
 
     def _select(
         self, *where: sa.ColumnElement[bool], limit: int | None = None

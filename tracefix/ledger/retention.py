@@ -14,6 +14,7 @@ from tracefix.ledger.tables import (
     closed_leases,
     deploys,
     dispatches,
+    error_words,
     errors,
     issues,
     links,
@@ -89,7 +90,7 @@ class Retention:
                 ids = sa.select(attempts.c.id).where(of(attempts))
                 for table in (sandbox_audit_log, orders, pull_requests, synthetic_runs):
                     connection.execute(table.delete().where(table.c.attempt.in_(ids)))
-                for table in (attempts, dispatches, issues, links, proofs, releases):
+                for table in (attempts, error_words, dispatches, issues, links, proofs, releases):
                     connection.execute(table.delete().where(of(table)))
 
     def prune(self, before: datetime) -> int:

@@ -53,10 +53,27 @@ errors = sa.Table(
     sa.Column("admitted_at", Moment),
     sa.Column("forwarded_at", Moment),
     sa.Column("first_seen", Moment, nullable=False),
-    sa.Column("last_seen", Moment, nullable=False, index=True),
+    sa.Column("last_seen", Moment, nullable=False),
     sa.Column("state", sa.Text, nullable=False),
+    sa.Column("decision", sa.Text),
     sa.Column("standing", sa.Text, nullable=False),
     sa.Index("errors_by_admission", "admitted_at", "source"),
+    sa.Index("errors_by_time", "last_seen", "repository", "fingerprint"),
+    sa.Index("errors_by_state", "state", "last_seen", "repository", "fingerprint"),
+    sa.Index("errors_by_repository", "repository", "last_seen", "fingerprint"),
+    sa.Index("errors_in_sum", "decision", "occurrences"),  # spares the overview every event
+)
+
+error_words = sa.Table(
+    "error_words",
+    metadata,
+    sa.Column("repository", sa.Text, primary_key=True),
+    sa.Column("fingerprint", sa.Text, primary_key=True),
+    # In the order of code points, where all words with one prefix lie side by side.
+    sa.Column(
+        "word", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), primary_key=True
+    ),
+    sa.Index("errors_by_word", "word", "repository", "fingerprint"),
 )
 
 attempts = sa.Table(
@@ -75,6 +92,7 @@ attempts = sa.Table(
     sa.Column("outcome", sa.Text),
     sa.Column("ending", sa.Text),
     sa.Index("attempts_by_error", "repository", "fingerprint", "number"),
+    sa.Index("attempts_by_outcome", "outcome", "started_at"),
 )
 
 cursors = sa.Table(

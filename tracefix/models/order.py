@@ -20,6 +20,7 @@ class Command(StrEnum):
 class Via(StrEnum):
     CLI = "cli"
     API = "api"
+    CONSOLE = "console"
     SLACK = "slack"
     FORGE = "forge"
     TEMPORAL = "temporal"

@@ -21,12 +21,20 @@ SMALL_BODY = 32 * 1024
 """Reading one takes less time than handing it to a thread would."""
 
 
-def create_bridge(
-    reception: Reception, committer: Committer, is_ready: Callable[[], bool]
-) -> FastAPI:
+def bare_app(is_ready: Callable[[], bool]) -> FastAPI:
     async def health(request: Request) -> Response:
         return JSONResponse({"ready": is_ready()}, 200 if is_ready() else 503)
 
+    app = FastAPI(
+        title="tracefix", openapi_url=None, redirect_slashes=False, telemetry=_NO_TELEMETRY
+    )
+    app.add_route("/healthz", health)
+    return app
+
+
+def create_bridge(
+    reception: Reception, committer: Committer, is_ready: Callable[[], bool]
+) -> FastAPI:
     async def webhook(request: Request) -> Response:
         return JSONResponse({"accepted": await accept(request)}, 202)
 
@@ -56,11 +64,8 @@ def create_bridge(
                 raise HTTPException(400, problem)
         return len(entries)
 
-    app = FastAPI(
-        title="tracefix", openapi_url=None, redirect_slashes=False, telemetry=_NO_TELEMETRY
-    )
+    app = bare_app(is_ready)
     # Plain routes: these bodies are bytes to verify, not models to validate.
-    app.add_route("/healthz", health)
     for path in ("/webhooks/{name}", "/webhooks/{name}/{secret}"):
         app.add_route(path, webhook, ["POST"])
         app.add_route(f"{path}/", webhook, ["POST"])  # senders follow no redirect

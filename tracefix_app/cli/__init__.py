@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from tracefix.errors import InputError, TracefixError
-from tracefix_app.cli import audit, graph, intake, listing, running, single, steering
+from tracefix_app.cli import audit, editor, graph, intake, listing, running, single, steering
 from tracefix_app.cli.terminal import plain, progress
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -22,6 +22,7 @@ for commands in (
     audit.app,
     intake.app,
     graph.app,
+    editor.app,
 ):
     app.add_typer(commands)
 

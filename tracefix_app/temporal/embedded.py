@@ -32,6 +32,13 @@ def has_database() -> bool:
     return (places.home() / "temporal" / keeper.DATABASE).exists()
 
 
+def last_ui_url() -> str | None:
+    """It keeps its port between runs."""
+    with suppress(OSError, ValueError):
+        return f"http://127.0.0.1:{keeper.ports_in(places.home() / 'temporal')[1]}"
+    return None
+
+
 class Embedded:
     def __init__(self, namespace: str) -> None:
         self._namespace = namespace

@@ -35,6 +35,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("attempts_by_error", "attempts", ["repository", "fingerprint", "number"])
+    op.create_index("attempts_by_outcome", "attempts", ["outcome", "started_at"])
     op.create_index(op.f("ix_attempts_started_at"), "attempts", ["started_at"])
     op.create_table(
         "budgets",
@@ -89,6 +90,16 @@ def upgrade() -> None:
     op.create_index("dispatches_by_error", "dispatches", ["repository", "fingerprint"])
     op.create_index(op.f("ix_dispatches_is_delivered"), "dispatches", ["is_delivered"])
     op.create_table(
+        "error_words",
+        sa.Column("repository", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column(
+            "word", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False
+        ),
+        sa.PrimaryKeyConstraint("repository", "fingerprint", "word"),
+    )
+    op.create_index("errors_by_word", "error_words", ["word", "repository", "fingerprint"])
+    op.create_table(
         "errors",
         sa.Column("repository", sa.Text(), nullable=False),
         sa.Column("fingerprint", sa.Text(), nullable=False),
@@ -104,11 +115,17 @@ def upgrade() -> None:
         sa.Column("first_seen", sa.DateTime(), nullable=False),
         sa.Column("last_seen", sa.DateTime(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("decision", sa.Text(), nullable=True),
         sa.Column("standing", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("repository", "fingerprint"),
     )
     op.create_index("errors_by_admission", "errors", ["admitted_at", "source"])
-    op.create_index(op.f("ix_errors_last_seen"), "errors", ["last_seen"])
+    op.create_index("errors_by_repository", "errors", ["repository", "last_seen", "fingerprint"])
+    op.create_index(
+        "errors_by_state", "errors", ["state", "last_seen", "repository", "fingerprint"]
+    )
+    op.create_index("errors_by_time", "errors", ["last_seen", "repository", "fingerprint"])
+    op.create_index("errors_in_sum", "errors", ["decision", "occurrences"])
     op.create_index(op.f("ix_errors_unforwarded"), "errors", ["unforwarded"])
     op.create_table(
         "inbox",

@@ -1,0 +1,70 @@
+"""The console's and the API's lists with 100,000 errors, beside the same with 10,000."""
+
+import os
+import statistics
+import tempfile
+import time
+from contextlib import ExitStack, closing
+
+import httpx
+
+from tests.support.command import TOKEN
+from tests.support.office import front_office
+from tracefix.ledger.paging import Paging
+from tracefix.models.attempt import Attempt
+from tracefix.models.error import Standing, State
+
+SIZES, RUNS = (10_000, 100_000), 31
+
+
+def fill(front, size):
+    """One error in 100 has a word of its own kind and an attempt, and the 60 oldest are ignored."""
+    for start in range(0, size, 500):
+        numbers = range(start, start + 500)
+        keys = front.add_errors(
+            {f"v1-{n:012x}": f"order{n}x {'coupon' * (n % 100 == 0)} failed" for n in numbers}
+        )
+        for key in keys[::100]:
+            front.ledger.attempts.begin(Attempt(error=key, number=1), "An error")
+        for key in keys[:60] if start == 0 else []:
+            front.ledger.errors.set_standing(key, Standing(state=State.IGNORED))
+
+
+def paths(front, size):
+    deep = front.ledger.errors.page(Paging(limit=size - 100)).following
+    return {
+        "errors, first page": "/errors",
+        "errors, last pages": f"/errors?after={deep}",
+        "a rare state": "/errors?state=ignored",
+        "a word in every title": "/errors?q=failed",
+        "a word in one title of 100": "/errors?q=coupon",
+        "a word in one title": "/errors?q=typeerror+order77x",
+        "a word in none": "/errors?q=nowhere",
+        "fixes": "/fixes",
+        "errors, by API": "/v1/errors",
+        "the overview, which is no list": "/",
+    }
+
+
+if __name__ == "__main__":
+    with ExitStack() as stack:
+        browsers = []
+        for size in SIZES:
+            os.environ["TRACEFIX_HOME"] = stack.enter_context(tempfile.TemporaryDirectory())
+            front = stack.enter_context(front_office())
+            fill(front, size)
+            browser = stack.enter_context(
+                closing(httpx.Client(base_url=front.url, headers=front.api.headers))
+            )
+            browser.post("/sign-in", data={"who": "the benchmark", "token": TOKEN})
+            browsers.append((browser, paths(front, size)))
+        print("page | ms with 10,000 | ms with 100,000 | ratio")
+        for name in browsers[0][1]:
+            times = [[], []]
+            for _ in range(RUNS):
+                for taken, (browser, where) in zip(times, browsers, strict=True):
+                    began = time.perf_counter()
+                    browser.get(where[name]).raise_for_status()
+                    taken.append(1000 * (time.perf_counter() - began))
+            few, many = map(statistics.median, times)
+            print(f"{name} | {few:.1f} | {many:.1f} | {many / few:.2f}")

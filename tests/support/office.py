@@ -1,0 +1,79 @@
+"""The console and the API on a ledger of invented errors, with no worker behind them."""
+
+import asyncio
+import threading
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+import httpx
+import pytest
+
+from tests.support.command import APP_SOURCE, SECRET, TOKEN, TRACE
+from tracefix.config.service import Config
+from tracefix.intake.reading import read_errors
+from tracefix.ledger import Ledger
+from tracefix.ledger.entries import Occurrence
+from tracefix.models.error import ErrorKey
+from tracefix.reception import Reception
+from tracefix.redact import Redactor
+from tracefix_app import service
+
+(EVENT,) = read_errors(TRACE.encode())
+UNREACHED = {"forge": "github", "url": "http://127.0.0.1:9/acme/shop", "token": "unused-token"}
+
+
+@dataclass
+class Front:
+    url: str
+    ledger: Ledger
+    api: httpx.Client
+
+    def add_errors(self, messages, repository="shop"):
+        """By fingerprint."""
+        events = {
+            name: EVENT.model_copy(update={"message": text}) for name, text in messages.items()
+        }
+        keys = [ErrorKey(repository=repository, fingerprint=name) for name in events]
+        self.ledger.inbox.accept(
+            [
+                Occurrence(
+                    "app", key.workflow_id, key, True, lambda key=key: events[key.fingerprint]
+                )
+                for key in keys
+            ]
+        )
+        return keys
+
+
+@contextmanager
+def front_office(server=(), **tables):
+    repo = UNREACHED | {"webhook_secret": SECRET, "deploy": {"secret": SECRET}}
+    server = {"listen": "127.0.0.1:0", "token": TOKEN} | dict(server)
+    config = Config.model_validate(
+        {"server": server, "repos": {"shop": repo}, "sources": {"app": APP_SOURCE}} | tables
+    )
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever)
+    with (
+        closing(Ledger(config.storage)) as ledger,
+        closing(Reception(config, Redactor([]))) as desk,
+    ):
+        serving = service.serving(config, desk, ledger, lambda: True)
+        thread.start()
+        try:
+            url = asyncio.run_coroutine_threadsafe(serving.__aenter__(), loop).result()
+            with httpx.Client(
+                base_url=f"{url}/v1", headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60
+            ) as api:
+                yield Front(url, ledger, api)
+        finally:
+            asyncio.run_coroutine_threadsafe(serving.__aexit__(None, None, None), loop).result()
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            loop.close()
+
+
+@pytest.fixture
+def front():
+    with front_office() as running:
+        yield running

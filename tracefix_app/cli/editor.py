@@ -1,0 +1,48 @@
+"""The command that an editor starts."""
+
+import getpass
+import os
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from tracefix.errors import InputError
+from tracefix_app.cli import options
+from tracefix_app.cli.options import ConfigFile
+
+TOKEN_VARIABLE = "TRACEFIX_TOKEN"
+
+app = typer.Typer()
+
+
+@app.command()
+def mcp(
+    url: Annotated[
+        str | None,
+        typer.Option(
+            "--url", metavar="URL", help=f"A service elsewhere; its token is ${TOKEN_VARIABLE}."
+        ),
+    ] = None,
+    who: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: your login name.")
+    ] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Offer a running service's errors and fixes to an editor, over MCP on standard input."""
+    import asyncio
+
+    from tracefix import mcp_server
+    from tracefix_app.editor import EditorTools, Service
+
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if url is None:
+        server = options.nearest_config(config, "server").server
+        url = f"http://{server.console_listen or server.listen}"
+        token = server.token.get_secret_value() if server.token else token
+    if not url.startswith(("http://", "https://")):
+        raise InputError("--url should start with https:// or http://.")
+    if not (token and token.isascii()):
+        raise InputError(f"There is no token; export {TOKEN_VARIABLE}, or pass --config FILE.")
+    with closing(Service(url, token, who or getpass.getuser())) as service:
+        asyncio.run(mcp_server.serve_stdio(EditorTools(service)))

@@ -1,0 +1,172 @@
+"""The console: pages that the bridge renders, for people with the server's token."""
+
+import re
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Form, HTTPException, Request, Response
+from fastapi.responses import RedirectResponse
+
+from tracefix.desk import NAME_CHARACTERS
+from tracefix.ledger.attempts import UNDER_WAY
+from tracefix.ledger.paging import Paging
+from tracefix.models.attempt import Outcome
+from tracefix.models.error import ErrorKey, State
+from tracefix.models.order import Command, Via
+from tracefix_app import doors
+from tracefix_app.console import session
+from tracefix_app.console.pages import path, render
+from tracefix_app.office import Office
+
+ACTIONS_OFFERED = 500
+
+Typed = Annotated[str, Form()]
+Key = Annotated[ErrorKey, Depends()]
+
+
+def console_routes(office: Office) -> APIRouter:
+    async def admit(request: Request) -> None:
+        request.state.session = found = session.find(request, office.config.server.token)
+        if request.url.path == "/sign-in":
+            return
+        if found is None:
+            if office.config.server.token is None:
+                doors.check_token(office.config, "")
+            raise HTTPException(401, "")
+        if request.method == "POST":
+            await session.check_form(request, found)
+
+    router = APIRouter(route_class=doors.guarded(admit, _refuse), max_body_size=doors.BODY_BYTES)
+    _add_signing_in(router, office)
+    _add_pages(router, office)
+    _add_forms(router, office)
+    return router
+
+
+def _add_signing_in(router: APIRouter, office: Office) -> None:
+    @router.get("/sign-in")
+    def sign_in_page(request: Request) -> Response:
+        return render(request, "sign_in", why="", then="/", who="")
+
+    @router.post("/sign-in")
+    def sign_in(
+        request: Request, who: Typed = "", token: Typed = "", then: Typed = "/"
+    ) -> Response:
+        who = " ".join(who.split())[:NAME_CHARACTERS]
+        try:
+            doors.check_token(office.config, token)
+            if not who:
+                raise HTTPException(422, "Give your name, which is kept with what you decide.")
+        except HTTPException as error:
+            return render(
+                request, "sign_in", error.status_code, why=error.detail, then=then, who=who
+            )
+        assert office.config.server.token
+        response = _see(then if re.fullmatch(r"/(\w[!-~]*)?", then) else "/")
+        session.begin(request, response, office.config.server.token, who)
+        return response
+
+    @router.post("/sign-out")
+    def sign_out() -> Response:
+        (response := _see("/sign-in")).delete_cookie(session.COOKIE)
+        return response
+
+
+def _add_pages(router: APIRouter, office: Office) -> None:
+    repositories = list(office.config.repos)
+
+    def actions_of(repository: str | None) -> list[object]:
+        return list(office.ledger.actions.of(repository, ACTIONS_OFFERED))
+
+    @router.get("/")
+    def overview(request: Request) -> Response:
+        return render(request, "overview", sources=list(office.config.sources), **office.overview())
+
+    @router.get("/errors")
+    def errors(
+        request: Request, q: str = "", state: str = "", repository: str = "", after: str = ""
+    ) -> Response:
+        found = office.errors(Paging(after=after), q, state, repository)
+        return render(request, "errors", states=list(State), repositories=repositories, **found)
+
+    @router.get("/errors/{repository}/{fingerprint}")
+    def error(request: Request, key: Key) -> Response:
+        return render(request, "error", error=office.error(key), actions=actions_of(key.repository))
+
+    @router.get("/report")
+    def report_page(request: Request) -> Response:
+        return render(request, "report", repositories=repositories, actions=actions_of(None))
+
+    @router.get("/dispatches/{dispatch_id}")
+    def dispatched(request: Request, dispatch_id: str) -> Response:
+        found = office.dispatched(dispatch_id)
+        if found["attempt"] and office.ledger.attempts.get(found["attempt"]):
+            return _see(path("fixes", found["attempt"]))
+        return render(request, "dispatch", dispatch=found)
+
+    @router.get("/fixes")
+    def fixes(request: Request, state: str = "", after: str = "") -> Response:
+        found = office.attempts(Paging(after=after), state)
+        return render(request, "fixes", states=[*UNDER_WAY, *Outcome], **found)
+
+    @router.get("/fixes/{attempt_id}")
+    def fix(request: Request, attempt_id: str) -> Response:
+        return render(request, "fix", fix=office.attempt(attempt_id), **office.turns(attempt_id))
+
+    @router.get("/actions")
+    def actions(request: Request, after: str = "") -> Response:
+        return render(request, "actions", **office.actions(Paging(after=after)))
+
+
+def _add_forms(router: APIRouter, office: Office) -> None:
+    @router.post("/errors/{repository}/{fingerprint}/dispatch")
+    def dispatch(request: Request, key: Key, hint: Typed = "", action: Typed = "") -> Response:
+        taken = office.dispatch(key, request.state.session.who, Via.CONSOLE, hint, action)
+        return _see(path("dispatches", taken["id"]))
+
+    @router.post("/report")
+    def report(
+        request: Request,
+        repository: Typed,
+        text: Annotated[str, Form(max_length=doors.REPORT_CHARACTERS)] = "",
+        action: Typed = "",
+    ) -> Response:
+        who, text = request.state.session.who, text.replace("\r\n", "\n")
+        return _see(
+            path("dispatches", office.report(repository, text, who, Via.CONSOLE, "", action)["id"])
+        )
+
+    @router.post("/fixes/{attempt_id}/{command}")
+    def decide(
+        request: Request,
+        attempt_id: str,
+        command: Literal["approve", "reject", "cancel"],
+        why: Typed = "",
+        diff: Typed = "",
+    ) -> Response:
+        office.order(
+            Command(command),
+            Via.CONSOLE,
+            attempt_id,
+            who=request.state.session.who,
+            why=why,
+            diff=diff,
+        )
+        return _see(path("fixes", attempt_id))
+
+    @router.post("/budget/{command}")
+    def switch(request: Request, command: Literal["pause", "resume"]) -> Response:
+        office.order(Command(command), Via.CONSOLE, who=request.state.session.who)
+        return _see("/")
+
+
+def _see(where: str) -> Response:
+    return RedirectResponse(where, 303)
+
+
+def _refuse(request: Request, status: int, why: str) -> Response:
+    if status != 401:
+        return render(request, "refusal", status, why=why)
+    here = request.url.path + (f"?{request.url.query}" if request.url.query else "")
+    return render(
+        request, "sign_in", 401, why=why, then=here if request.method == "GET" else "/", who=""
+    )
