@@ -7,14 +7,13 @@ from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from pydantic import BaseModel
-
 from tracefix import places
 from tracefix.blobs import BlobStore, Slot
 from tracefix.config import tomlfile
 from tracefix.config.gate import GateConfig
 from tracefix.config.repos import HostedRepo, Repo
 from tracefix.config.sandbox import SandboxConfig
+from tracefix.config.section import Section
 from tracefix.errors import InputError
 from tracefix.forge import Forge
 from tracefix.forge.providers import open_forge, open_hosted
@@ -32,8 +31,10 @@ if TYPE_CHECKING:
     from tracefix.codegraph.outside import OutsideGraph
 
 
-class _OwnSettings(BaseModel):
+class _OwnSettings(Section):
     gate: GateConfig = GateConfig()
+    sandbox: object = None
+    """The runners read and check this table."""
 
 
 class Codebase:

@@ -97,4 +97,8 @@ class SandboxConfig(Section):
     @classmethod
     def _provider_alone(cls, table: object) -> object:
         """`sandbox = "none"` is short for a table that names only its provider."""
+        if isinstance(table, dict) and (strays := sorted({"setup", "test"} & set(table))):
+            raise ValueError(
+                f"has no `{strays[0]}` here, so commit that to the repository's .tracefix.toml"
+            )
         return {"provider": table} if isinstance(table, str) else table

@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from tracefix.config import tomlfile
+from tracefix.config import tomlfile, variables
 from tracefix.config.agent import AgentConfig, BrokerConfig, BuiltinAgentConfig
 from tracefix.config.investigate import DatabaseConfig
 from tracefix.config.limits import ApprovalConfig, BudgetConfig, LimitsConfig
@@ -147,8 +147,8 @@ class Config(Section):
         return self.model_copy(update={"repos": repos, "sources": {}})
 
     def secrets(self) -> list[str]:
-        variables = (os.environ.get(name, "").strip() for name in _SECRET_VARIABLES)
-        return [*_secrets_in(self), *self.storage.passwords(), *filter(None, variables)]
+        exported = (os.environ.get(name, "").strip() for name in _SECRET_VARIABLES)
+        return [*_secrets_in(self), *self.storage.passwords(), *filter(None, exported)]
 
 
 def load(path: Path, *only: str) -> Config:
@@ -158,30 +158,15 @@ def load(path: Path, *only: str) -> Config:
     except (OSError, UnicodeDecodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
         raise InputError(
-            f"Cannot read {path} ({cause}); create it as the README shows, or pass --config FILE."
+            f"Cannot read {path} ({cause}); create it with `tracefix init`, or pass --config FILE."
         ) from None
     tables = tomlfile.parse(text, str(path))
-    wanted = {name: table for name, table in tables.items() if not only or name in only}
-    config = tomlfile.validate(Config, _expand(wanted, path), str(path))
+    known = {name: table for name, table in tables.items() if name in Config.model_fields}
+    wanted = {name: table for name, table in known.items() if not only or name in only}
+    # An unknown table may be a wanted one that is misspelt, so it is always refused.
+    unknown = {name: table for name, table in tables.items() if name not in known}
+    config = tomlfile.validate(Config, variables.expand(wanted, path) | unknown, str(path))
     return _anchored(config, path.absolute().parent)
-
-
-def _expand(value: Any, path: Path) -> Any:
-    """Expanding after parsing means that a value with quotes in it cannot alter the TOML."""
-
-    def look_up(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            raise InputError(f"{path} uses {match[0]}, which is not set; export {match[1]}.")
-        return os.environ[match[1]]
-
-    match value:
-        case str():
-            return re.sub(r"\$\{(\w+)\}", look_up, value)
-        case list():
-            return [_expand(item, path) for item in value]
-        case dict():
-            return {key: _expand(item, path) for key, item in value.items()}
-    return value
 
 
 def _anchored(config: Config, folder: Path) -> Config:

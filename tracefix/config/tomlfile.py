@@ -5,9 +5,11 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from tracefix.config import nearest
 from tracefix.errors import InputError
 
 M = TypeVar("M", bound=BaseModel)
+_MOST_PROBLEMS = 20
 
 
 def parse(text: str, origin: str) -> dict[str, Any]:
@@ -21,18 +23,34 @@ def validate(model: type[M], table: dict[str, Any], origin: str) -> M:
     try:
         return model.model_validate(table)
     except ValidationError as error:
-        problems = "; ".join(_describe(problem, table) for problem in error.errors())
-        raise InputError(f"{origin}: {problems}.") from None
+        problems = _without_echoes(error.errors())
+        told = [_describe(problem, model, table) for problem in problems[:_MOST_PROBLEMS]]
+        if len(problems) > len(told):
+            told.append(f"and {len(problems) - len(told)} more")
+        raise InputError(f"{origin}: {'; '.join(told)}.") from None
 
 
-def _describe(problem: Any, table: dict[str, Any]) -> str:
+def _without_echoes(problems: list[Any]) -> list[Any]:
+    """A misspelt key is one mistake, though the right one is missing too."""
+    unknown = [one["loc"] for one in problems if one["type"] == "extra_forbidden"]
+
+    def is_misspelt(location: tuple[int | str, ...]) -> bool:
+        beside = (str(one[-1]) for one in unknown[:_MOST_PROBLEMS] if one[:-1] == location[:-1])
+        return nearest.meant(str(location[-1]), beside) is not None
+
+    return [one for one in problems if one["type"] != "missing" or not is_misspelt(one["loc"])]
+
+
+def _describe(problem: Any, model: type[BaseModel], table: dict[str, Any]) -> str:
     key, context = _key(problem["loc"], table), problem.get("ctx", {})
     tag = str(context.get("discriminator", "")).strip("'")
     match problem["type"]:
         case "missing":
             return f"{key} is missing, so add it"
         case "extra_forbidden":
-            return f"{key} is not a setting, so correct or remove it"
+            return f"{key} is not a setting, so {nearest.advice(model, problem['loc'])}"
+        case "union_tag_not_found" if typed := nearest.meant(tag, problem["input"]):
+            return f"{key}.{typed} is not a setting, so write `{tag}`"
         case "union_tag_not_found":
             return f"{key}.{tag} is missing, so add it"
         case "union_tag_invalid":

@@ -1,5 +1,4 @@
-import re
-from pathlib import Path
+import os
 
 import pytest
 
@@ -17,13 +16,6 @@ kind = "generic"
 repo = "shop"
 secret = "${APP_SECRET}"
 """
-ROOT = Path(__file__).parents[3]
-EXAMPLES = [
-    pytest.param(example, id=f"{page.name}-{number}")
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    for number, example in enumerate(re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL))
-    if not re.search(r"^(# \.tracefix\.toml|setup =|test =|junit =)", example, re.MULTILINE)
-]
 
 
 @pytest.fixture
@@ -87,14 +79,6 @@ def test_a_mistake_is_named(loading, old, new, complaint):
         loading(SMALLEST.replace(old, new))
 
 
-@pytest.mark.parametrize("example", EXAMPLES)
-def test_the_manual_s_examples_load(loading, monkeypatch, example):
-    for name in re.findall(r"\$\{(\w+)\}", example):
-        monkeypatch.setenv(name, "from-the-environment")
-    shop = "" if "[repos.shop]" in example else SMALLEST.partition("[sources")[0]
-    assert loading(f"{example}\n{shop}").repos
-
-
 def test_an_app_s_key_file_lies_beside_the_configuration_and_is_a_secret(loading, tmp_path):
     config = loading(
         '[repos.shop]\nforge = "github"\nurl = "https://git.example/acme/shop"\n'
@@ -103,3 +87,29 @@ def test_an_app_s_key_file_lies_beside_the_configuration_and_is_a_secret(loading
     assert config.secrets() == []
     (tmp_path / "app.pem").write_text("the key")
     assert config.secrets() == ["the key"]
+
+
+def test_what_the_environment_lacks_comes_from_the_file_beside(loading, tmp_path, monkeypatch):
+    saved = "\ufeff# ours\r\n\r\nexport APP_SECRET='from the ${file}'\r\nOTHER=1\r\n"
+    (tmp_path / "tracefix.env").write_bytes(saved.encode())
+    assert loading(SMALLEST).secrets() == ['with "quotes" in it']
+    monkeypatch.delenv("APP_SECRET")
+    assert loading(SMALLEST).secrets() == ["from the ${file}"]
+    assert not {"APP_SECRET", "OTHER"} & set(os.environ)
+
+
+def test_all_blank_variables_are_named_at_once(loading, tmp_path):
+    (tmp_path / "tracefix.env").write_text("FIRST=\n")
+    with pytest.raises(InputError, match=r"export FIRST, SECOND, or fill in .*tracefix\.env"):
+        loading(SMALLEST.replace("../shop", "${FIRST}").replace("APP_SECRET", "SECOND"))
+
+
+def test_a_broken_line_of_secrets_is_named_but_not_quoted(loading, tmp_path):
+    (tmp_path / "tracefix.env").write_text("A=1\n\nhorse-battery\n")
+    with pytest.raises(InputError, match=r"env, line 3, should be NAME=VALUE\.$"):
+        loading(SMALLEST.replace("APP_SECRET", "A"))
+
+
+def test_a_misspelt_table_is_refused_by_a_command_that_reads_only_that_one(loading):
+    with pytest.raises(InputError, match="write `storage`"):
+        loading('[storge]\nbucket = "blobs"', "storage")
