@@ -1,6 +1,5 @@
 """Builds the clients from the configuration and runs the Temporal worker."""
 
-import shutil
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
@@ -31,7 +30,6 @@ from activities.step import Activities
 from tracefix.blobs.providers import open_blobs
 from tracefix.codebase import Codebase
 from tracefix.config.service import Config
-from tracefix.errors import InputError
 from tracefix.investigation.inquiry import check_drivers
 from tracefix.ledger import Ledger
 from tracefix.llm import Model
@@ -99,10 +97,8 @@ def open_clients(config: Config) -> Iterator[Clients]:
         for sandbox in filter(None, (codebase.sandbox for codebase in codebases.values())):
             sandbox.check()
         for agent in map(config.agent_of, config.repos):
-            if agent.kind == "claude-code" and not shutil.which(agent.command):
-                raise InputError(
-                    f"There is no program {agent.command}; install Claude Code, or set `command`."
-                )
+            if agent.kind == "claude-code":
+                agent.program()
         redactor = Redactor(config.secrets())
         yield Clients(
             config=config,

@@ -18,3 +18,10 @@ def listen(where: str, setting: str) -> socket.socket:
     # asyncio sets this only on sockets of its own making. Without it each answer waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def reached_at(where: str) -> str:
+    """The URL by which this machine reaches a server that listens there."""
+    host, _, port = where.rpartition(":")
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bare := host.strip("[]"), bare)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

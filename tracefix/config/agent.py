@@ -1,10 +1,12 @@
 """The `[agent]` and `[broker]` tables."""
 
+import shutil
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from tracefix.config.section import Address, BaseUrl, Secret, Section
+from tracefix.errors import InputError
 
 
 class BuiltinAgentConfig(Section):
@@ -14,6 +16,13 @@ class BuiltinAgentConfig(Section):
 class ClaudeCodeConfig(Section):
     kind: Literal["claude-code"]
     command: str = "claude"
+
+    def program(self) -> str:
+        if found := shutil.which(self.command):
+            return found
+        raise InputError(
+            f"There is no program {self.command}; install Claude Code, or set `command`."
+        )
 
 
 class RemoteAgentConfig(Section):

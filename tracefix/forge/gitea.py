@@ -1,5 +1,6 @@
 """Gitea. Its API cannot set a file's mode, so commits go through git wherever there is a clone."""
 
+import re
 from base64 import b64encode
 from itertools import count
 from typing import Any
@@ -11,9 +12,11 @@ from tracefix.forge.access import PlainToken, needs
 from tracefix.forge.branches import push_once
 from tracefix.forge.hosted import LISTED_ENTRIES, ForgeApi, Hosted, publishes, pull_request
 from tracefix.forge.limits import fit_body, fit_title
+from tracefix.forge.rights import Rights
 from tracefix.git import AUTHOR_EMAIL, AUTHOR_NAME, Changes, File, Repository, Tree
 
 DRAFT_PREFIX = "WIP:"
+SCOPES = ("write:repository", "write:issue", "read:user", "read:organization")
 _GRANTS = (
     "the write:repository scope, with write:issue, read:user and read:organization, "
     "from an account that administers this repository"
@@ -56,6 +59,31 @@ class Gitea(Hosted):
                 f"add {DRAFT_PREFIX!r} to WORK_IN_PROGRESS_PREFIXES in its app.ini"
             )
         return pull_request(pull)
+
+    @needs(metadata="read")
+    def rights(self, commit: str) -> Rights:
+        repository, scopes = self._json("GET", ""), self._scopes()
+        lacking = [
+            scope
+            for scope in SCOPES
+            if scopes is not None and not {scope, scope.replace("read:", "write:")} & scopes
+        ]
+        missing = [f"give the token {' and '.join(lacking)}"] if lacking else []
+        if repository["archived"]:
+            missing.append("unarchive the repository")
+        if not repository["permissions"]["admin"]:
+            missing.append("make the token's account an administrator of the repository")
+        if not repository["has_pull_requests"]:
+            missing.append("turn on the repository's pull requests")
+        return Rights(missing, [] if scopes is not None else list(SCOPES))
+
+    def _scopes(self) -> set[str] | None:
+        """Gitea lists a token's scopes only when it refuses one, so ask for what is not needed."""
+        for path in ("/notifications/new", f"/packages/{self._config.owner}"):
+            answer = self._api.call_with(self.access.token(), "GET", path, accept=(403, 404))
+            if listed := re.search(r"token scope=([\w:,-]+)", answer.text):
+                return set(listed[1].split(","))
+        return None
 
     def _rows(self, commit: str) -> list[Any] | None:
         rows: list[Any] = []

@@ -9,10 +9,11 @@ import httpx
 
 from tracefix.config.repos import HostedRepo
 from tracefix.forge import PullRequest
-from tracefix.forge.access import PlainToken, needs
+from tracefix.forge.access import Permissions, PlainToken, needs
 from tracefix.forge.branches import push_once
 from tracefix.forge.hosted import ForgeApi, Hosted, publishes, pull_request
 from tracefix.forge.limits import fit_body, fit_title
+from tracefix.forge.rights import Rights
 from tracefix.git import Changes, File, Repository, Tree
 
 if TYPE_CHECKING:
@@ -24,6 +25,13 @@ _GRANTS = (
     "write access to this repository's contents and pull requests and to its issues, "
     "and read access to its checks and commit statuses"
 )
+_PERMISSIONS: Permissions = {
+    "contents": "write",
+    "pull_requests": "write",
+    "issues": "write",
+    "checks": "read",
+    "statuses": "read",
+}
 _UNSTATED_WAIT = 60.0
 
 
@@ -126,6 +134,36 @@ class GitHub(Hosted):
         if found := self._find_pull(branch):  # refused as a duplicate
             return found
         raise self._api.refusal(response)
+
+    @needs(metadata="read")
+    def rights(self, commit: str) -> Rights:
+        if self._app:
+            missing = self._app.lacks(_PERMISSIONS)
+            return Rights([f"grant the App `{one}`, and accept the change" for one in missing])
+        reads = {
+            "pull_requests": "/pulls",
+            "issues": "/issues",
+            "checks": f"/commits/{commit}/check-runs",
+            "statuses": f"/commits/{commit}/status",
+        }
+        held = {"contents": self._may_push()} | {n: self._may_read(p) for n, p in reads.items()}
+        return Rights(
+            [f"give the token `{n}: {level}`" for n, level in _PERMISSIONS.items() if not held[n]],
+            [f"{name}: write" for name in ("pull_requests", "issues") if held[name]],
+        )
+
+    def _may_read(self, path: str) -> bool:
+        return self._call("GET", path, accept=(403, 404, 410)).is_success
+
+    def _may_push(self) -> bool:
+        """The listing that starts a push is itself a read, which only a pusher is given."""
+        login = b64encode(f"x-access-token:{self.access.token()}".encode()).decode()
+        return self._api.call(
+            "GET",
+            f"{self.remote.url}/info/refs?service=git-receive-pack",
+            headers={"Authorization": f"Basic {login}"},
+            accept=(401, 403, 404),
+        ).is_success
 
     def _rows(self, commit: str) -> list[Any] | None:
         listing = self._json("GET", f"/git/trees/{commit}", params={"recursive": 1})

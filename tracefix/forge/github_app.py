@@ -45,6 +45,9 @@ class App:
         """The account that it writes as."""
         return f"{self._api.json(self._call('GET', '/app', accept=()))['slug']}[bot]"
 
+    def lacks(self, permissions: Permissions) -> list[str]:
+        return lacking(self._installed()["permissions"], permissions)
+
     def _mint(self, permissions: Permissions) -> str:
         def ask(installation: int, accept: Container[int] = ()) -> httpx.Response:
             narrowed = {"repositories": [self._repo.name], "permissions": dict(permissions)}
@@ -59,7 +62,7 @@ class App:
             response = ask(found)
         return str(self._api.json(response)["token"])
 
-    def _find_installation(self, permissions: Permissions) -> int:
+    def _installed(self) -> Any:
         repo, app = self._repo, f"The GitHub App {self._id}"
         response = self._call("GET", f"/repos/{repo.owner}/{repo.name}/installation", accept=(404,))
         if not response.is_success:
@@ -70,6 +73,10 @@ class App:
         installation = self._api.json(response)
         if installation.get("suspended_at"):
             raise InputError(f"{app} is suspended on {repo.url}; unsuspend its installation.")
+        return installation
+
+    def _find_installation(self, permissions: Permissions) -> int:
+        repo, app, installation = self._repo, f"The GitHub App {self._id}", self._installed()
         if missing := lacking(installation["permissions"], permissions):
             raise InputError(
                 f"{app} lacks `{'` and `'.join(missing)}` on {repo.url}; grant that in the App's "

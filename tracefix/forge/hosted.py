@@ -14,6 +14,7 @@ from tracefix.errors import TracefixError
 from tracefix.forge import BRANCH_PREFIX, OpenFix, PullRequest
 from tracefix.forge.access import Access, Issuer, needs
 from tracefix.forge.listed import ListedTree, object_id
+from tracefix.forge.rights import Rights
 from tracefix.git import Entry, Remote, Repository, Tree
 from tracefix.http import Api
 from tracefix.models.pull import Pull, PullState
@@ -104,6 +105,10 @@ class Hosted(ABC):
 
     def close(self) -> None:
         self._api.close()
+
+    @abstractmethod
+    def rights(self, commit: str) -> Rights:
+        """Asked with reads alone. `commit` is any that the repository has."""
 
     @abstractmethod
     def _rows(self, commit: str) -> list[Any] | None:

@@ -87,7 +87,10 @@ class Outcome(StrEnum):
 
 NEXT_STEPS = {
     Outcome.PR_OPENED: "Review the change, and merge it if you agree.",
-    Outcome.DRY_RUN: 'Read the diff, and set publish = "auto" to get such fixes as pull requests.',
+    Outcome.DRY_RUN: (
+        'Read the diff. For a pull request, set publish = "auto", restart tracefix, '
+        "and dispatch the error again."
+    ),
     Outcome.CANNOT_FIX: "Start from the agent's analysis.",
     Outcome.REJECTED: "Start from the agent's analysis and the failed check.",
     Outcome.STALE: "Try again on the new base, if the error still occurs there.",

@@ -63,6 +63,12 @@ async def check(action: Action, ui: UiOutcome, site: Site) -> list[Finding]:
             raise Unverified("The browser failed while it showed the page.") from None
 
 
+async def version(configured: str | None) -> str:
+    """Of the Chromium that a probe would use, which is started to learn it."""
+    async with async_playwright() as playwright:
+        return (await _launch(playwright.chromium, configured)).version
+
+
 async def _launch(chromium: BrowserType, configured: str | None) -> Browser:
     found = map(shutil.which, [configured] if configured else [*COMMANDS, chromium.executable_path])
     if not (program := next(filter(None, found), None)):

@@ -31,7 +31,7 @@ def longest_seconds(repo: Repo) -> float:
 async def _read(action: Action, config: ProbeConfig, sql: SqlConfig | None) -> Reading:
     outcome = action.expected_outcome
     expected = outcome.response or ResponseOutcome()
-    site = Site(config, _settings(action, config))
+    site = Site(config, settings_of(action, config))
     findings: list[Finding] = []
     answer: Answer | Unverified | None = None
     try:
@@ -53,7 +53,7 @@ async def _read(action: Action, config: ProbeConfig, sql: SqlConfig | None) -> R
     return Reading(findings=findings)
 
 
-def _settings(action: Action, config: ProbeConfig) -> ActionConfig:
+def settings_of(action: Action, config: ProbeConfig) -> ActionConfig:
     for name in (action.id, f"{action.page.id}.{action.id}"):
         with suppress(KeyError):
             return config.actions[name]

@@ -10,11 +10,22 @@ from typing import Annotated
 import typer
 
 from tracefix.errors import InputError, TracefixError
-from tracefix_app.cli import audit, editor, graph, intake, listing, running, single, steering
+from tracefix_app.cli import (
+    audit,
+    editor,
+    graph,
+    intake,
+    listing,
+    running,
+    single,
+    starting,
+    steering,
+)
 from tracefix_app.cli.terminal import plain, progress
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 for commands in (
+    starting.app,
     single.app,
     running.app,
     listing.app,

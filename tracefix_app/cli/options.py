@@ -1,13 +1,13 @@
 """Arguments that several commands share, and how they are read."""
 
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracefix.errors import InputError
+from tracefix.errors import InputError, TracefixError
 
 if TYPE_CHECKING:
     from tracefix.blobs import BlobStore
@@ -19,11 +19,25 @@ if TYPE_CHECKING:
 
 DEFAULT_CONFIG = Path("tracefix.toml")
 
+
+def _attempt_ids(context: typer.Context, incomplete: str) -> list[str]:
+    """For the shell's completion, which has no place for an error."""
+    given = context.params.get("config")
+    with suppress(TracefixError, OSError), open_ledger(given and Path(given)) as ledger:
+        return [record.attempt.id for record in ledger.attempts.matching(incomplete, limit=50)]
+    return []
+
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Default: ./tracefix.toml.")
 ]
-AttemptId = Annotated[str, typer.Argument(metavar="ID", help="An attempt's id, or a part of it.")]
+AttemptId = Annotated[
+    str,
+    typer.Argument(
+        metavar="ID", help="An attempt's id, or a part of it.", autocompletion=_attempt_ids
+    ),
+]
 ActionId = Annotated[
     str | None, typer.Option("--action", metavar="ID", help="The Action that has to be preserved.")
 ]

@@ -21,10 +21,11 @@ class Temporal:
 
 
 @asynccontextmanager
-async def connect(config: TemporalConfig) -> AsyncIterator[Temporal]:
+async def connect(config: TemporalConfig, *, waits: bool = True) -> AsyncIterator[Temporal]:
     _log_through_python()
     if config.address:
-        yield Temporal(await outside.connect(config.address, config.namespace), config.ui_url)
+        client = await outside.connect(config.address, config.namespace, waits=waits)
+        yield Temporal(client, config.ui_url)
         return
     async with Embedded(config.namespace).joined() as (client, ui_url):
         yield Temporal(client, config.ui_url or ui_url)

@@ -52,7 +52,7 @@ _HUNG_UP = (
 log = logging.getLogger("tracefix")
 
 
-async def connect(address: str, namespace: str) -> Client:
+async def connect(address: str, namespace: str, *, waits: bool = True) -> Client:
     server, doubts = f"Temporal at {address}", 0
     options = _from_environment()
     options.update({"target_host": address, "namespace": namespace})
@@ -79,7 +79,7 @@ async def connect(address: str, namespace: str) -> Client:
             problem, doubts = "does not answer; start it, or correct temporal.address", 0
         else:
             problem, doubts = _unexplained(failure), doubts + 1
-        if doubts >= DOUBTFUL_TRIES:
+        if doubts >= DOUBTFUL_TRIES or not waits:
             raise InputError(f"{server} {problem}.")
         log.warning("%s %s.", server, problem)
         await asyncio.sleep(REST_SECONDS)

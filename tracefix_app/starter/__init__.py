@@ -1,0 +1,1 @@
+"""`tracefix init`: a first configuration, its secrets, and what to tell the tracker and forge."""
