@@ -22,6 +22,7 @@ from activities.housekeeping import HousekeepingActivities
 from activities.intake import IntakeActivities
 from activities.issues import IssueActivities
 from activities.outside import OutsideActivities
+from activities.pinning import PinningActivities
 from activities.probes import ProbeActivities
 from activities.proofs import ProofActivities
 from activities.publishing import PublishingActivities
@@ -66,6 +67,7 @@ ACTIVITIES: list[type[Activities]] = [
     IntakeActivities,
     ErrorActivities,
     AttemptActivities,
+    PinningActivities,
     AgentActivities,
     OutsideActivities,
     GateActivities,

@@ -63,11 +63,7 @@ class AgentActivities(Activities):
             return "The agent found no safe fix."
         found = f"The cause lies in the repository {verdict.repository}"
         # Only once, or two repositories could pass an error back and forth.
-        if (
-            proposal.attempt.is_follow_up
-            or event.referral
-            or not clients.codebase(error).config.graph.fix_links
-        ):
+        if event.referral or not clients.codebase(error).config.graph.fix_links:
             return f"{found}."
         analysis = f"An attempt on {error.repository} traced this here: {verdict.root_cause}"
         referred = clients.ledger.errors.event(error).model_copy(

@@ -36,19 +36,21 @@ def link(clients: Clients, error: ErrorKey, found: Inventory) -> str | None:
     return action.id if action else None
 
 
-def anchor(clients: Clients, attempt: Attempt, base: Tree, dispatch: Dispatch | None) -> None:
-    """Raises InputError if the dispatch for this attempt names an Action that there is not."""
+def anchor(clients: Clients, attempt: Attempt, base: Tree, dispatches: list[Dispatch]) -> None:
+    """Raises InputError if a dispatch for this attempt names an Action that there is not."""
     ledger = clients.ledger
-    own = dispatch if dispatch and dispatch.attempt == attempt.id else None
+    own = [one for one in dispatches if one.attempt == attempt.id]
 
     def choose() -> Anchor:
         found = take_stock(clients, attempt.error.repository, base)
-        inherited = dispatch.action if dispatch and dispatch.action in found.actions else None
-        name = (own.action if own else None) or inherited or link(clients, attempt.error, found)
+        named = [one.action for one in own if one.action]
+        inherited = [one.action for one in dispatches if one.action in found.actions]
+        names = named or inherited
+        name = names[-1] if names else link(clients, attempt.error, found)
         problems = list(map(clients.redactor.text, found.problems))
         return Anchor(action=found.get(name) if name else None, problems=problems)
 
     if action := clients.dossier(attempt).anchor.once(choose).action:
         ledger.attempts.set_action(attempt, action.id)
-        if own:
-            ledger.dispatches.update(own.id, action=action.id)
+        for dispatch in own:
+            ledger.dispatches.update(dispatch.id, action=action.id)

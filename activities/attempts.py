@@ -1,25 +1,15 @@
 """Opens and closes an attempt's record."""
 
 import logging
-from itertools import count
 
-from activities import anchors, notices
+from activities import notices
 from activities.step import Activities, step
 from tracefix import stocktaking, telemetry
 from tracefix.config.repos import HostedRepo
-from tracefix.dossier import Text
-from tracefix.forge import BRANCH_PREFIX
-from tracefix.intake.mapping import map_frames
 from tracefix.models import Value
-from tracefix.models.attempt import Attempt, Ending, Outcome, Plan
+from tracefix.models.attempt import Attempt, Ending, Outcome
 from tracefix.models.budget import Terms, Work
-from tracefix.models.dispatch import Dispatch
-from tracefix.models.event import ErrorEvent
-from tracefix.models.follow_up import Errand, FollowUp
 from tracefix.models.order import Command
-from tracefix.models.proof import Anchor
-from tracefix.models.pull import PullState
-from tracefix.templates import render
 
 log = logging.getLogger("tracefix")
 
@@ -57,23 +47,6 @@ class AttemptActivities(Activities):
             opens_issue=isinstance(repo, HostedRepo) and repo.open_issues,
         )
 
-    @step("pin_base")
-    def pin_base(self, attempt: Attempt) -> Plan:
-        dossier = self.clients.dossier(attempt)
-        self.announce(attempt, "pinning the base commit")
-        if follow_up := self.clients.follow_up(attempt):
-            return self._pin_pull_request(attempt, follow_up)
-        plan = dossier.plan.once(lambda: self._plan(attempt))
-        tree = self.clients.codebase(attempt.error).tree(plan.commit)
-        dispatch = next(reversed(self.clients.ledger.dispatches.taken_for(attempt.error)), None)
-        event = self.clients.ledger.errors.event(attempt.error)
-        if dispatch and dispatch.report:
-            event = event.model_copy(update={"report": dispatch.report})
-        dossier.event.once(lambda: map_frames(event, tree.entries))
-        anchors.anchor(self.clients, attempt, tree, dispatch)
-        dossier.background.once(lambda: Text(text=self._background(attempt, dispatch)))
-        return plan
-
     @step("record_ending")
     def record_ending(self, closing: Closing) -> Ending:
         """Adds the agent's analysis, which is worth keeping however the attempt ended."""
@@ -95,45 +68,3 @@ class AttemptActivities(Activities):
         telemetry.outcomes.add(1, labels | {"outcome": ending.outcome})
         log.info("%s: %s. %s", attempt.id, ending.outcome, ending.reason)
         return ending
-
-    def _pin_pull_request(self, attempt: Attempt, follow_up: FollowUp) -> Plan:
-        """A refresh is judged as the fix that it is. Otherwise the gate distrusts the hearsay."""
-        dossier, pull = self.clients.dossier(attempt), follow_up.pull
-        if follow_up.errand is Errand.REFRESH and follow_up.origin:
-            base, event = pull.base, self.clients.dossier(follow_up.origin).event.read()
-        else:
-            base, event = pull.branch, ErrorEvent(type="", message=follow_up.hearsay)
-        if pull.is_fork and (talk := self.clients.codebase(attempt.error).talk):
-            talk.pull(pull.number)  # this worker may not have its commits
-        dossier.event.once(lambda: event)
-        if follow_up.origin and (action := self.clients.dossier(follow_up.origin).action()):
-            dossier.anchor.once(lambda: Anchor(action=action))
-            self.clients.ledger.attempts.set_action(attempt, action.id)
-        return dossier.plan.once(
-            lambda: Plan(base=base, commit=follow_up.commit, branch=pull.branch)
-        )
-
-    def _background(self, attempt: Attempt, dispatch: Dispatch | None) -> str:
-        def diff_of(earlier: Attempt) -> str:
-            record = self.clients.ledger.attempts.get(earlier.id)
-            proposal = record.ending.proposal if record and record.ending else None
-            diff = self.clients.dossier(earlier).diff(proposal).get() if proposal else None
-            return diff.text if diff else ""
-
-        records = self.clients.ledger.pulls.of(attempt.error)
-        closed = [record for record in records if record.state is PullState.CLOSED][-3:]
-        pulls = [(record, diff_of(record.pull.attempt)) for record in closed]
-        proofs = [proof for proof in self.clients.ledger.proofs.of(attempt.error) if proof.failure]
-        failed = [(proof.failure, diff_of(proof.attempt)) for proof in proofs[-3:]]
-        return render("background", pulls=pulls, failed=failed, dispatch=dispatch)
-
-    def _plan(self, attempt: Attempt) -> Plan:
-        codebase = self.clients.codebase(attempt.error)
-        base = codebase.base()
-        # A branch can be left from before this ledger began. It is someone's work by now.
-        names = (f"{BRANCH_PREFIX}{attempt.error.fingerprint}-{n}" for n in count(attempt.number))
-        return Plan(
-            base=base,
-            commit=codebase.head(base),
-            branch=next(name for name in names if codebase.forge.head(name) is None),
-        )

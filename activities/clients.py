@@ -11,6 +11,7 @@ from tracefix.codebase import Codebase
 from tracefix.config.service import Config
 from tracefix.dossier import Dossier
 from tracefix.errors import InputError
+from tracefix.forge.talk import Talk
 from tracefix.git import Tree
 from tracefix.ledger import Ledger
 from tracefix.llm import Model
@@ -18,11 +19,13 @@ from tracefix.meter import Meter
 from tracefix.models.attempt import Attempt, Proposal, Site
 from tracefix.models.budget import Lease
 from tracefix.models.error import ErrorKey
+from tracefix.models.event import TrackerIssue
 from tracefix.models.follow_up import FollowUp
 from tracefix.reception import Reception
 from tracefix.redact import Redactor
 from tracefix.runners import plan
 from tracefix.runners.suite import Suite
+from tracefix.sources import Tracker
 
 SETTINGS = (plan.FILE, *INSTRUCTION_FILES)
 
@@ -47,6 +50,16 @@ class Clients:
 
     def codebase(self, error: ErrorKey) -> Codebase:
         return self.repository(error.repository)
+
+    def talk(self, repository: str) -> Talk | None:
+        """None where there is nobody to talk to, or nothing may be written."""
+        codebase = self.repository(repository)
+        return None if codebase.config.publish == "dry_run" else codebase.talk
+
+    def tracked(self, error: ErrorKey) -> tuple[Tracker, TrackerIssue] | None:
+        issue = self.ledger.errors.event(error).issue
+        tracker = issue and self.reception.trackers.get(issue.source)
+        return (tracker, issue) if tracker and issue else None
 
     def follow_up(self, attempt: Attempt) -> FollowUp | None:
         return self.dossier(attempt).follow_up.read() if attempt.is_follow_up else None

@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from temporalio import activity
-from temporalio.client import WorkflowExecutionStatus
+from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from activities import anchors, notices
@@ -20,6 +20,7 @@ from tracefix.models.attempt import Attempt, Ending, Outcome
 from tracefix.models.budget import Lease
 from tracefix.models.error import Decision, ErrorKey, Standing, State, Triage
 from tracefix.models.event import ErrorEvent
+from tracefix.models.run import ErrorRun
 from tracefix.models.usage import Usage
 
 log = logging.getLogger("tracefix")
@@ -62,6 +63,26 @@ class Taken(Value):
     who: str = ""
     starts_attempt: bool = False
     is_refused: bool = False
+
+
+async def tell_error(
+    client: Client,
+    task_queue: str,
+    error: ErrorKey,
+    signal: str,
+    argument: object,
+    summary: str | None = None,
+) -> None:
+    """Starts the error's workflow if need be."""
+    await client.start_workflow(
+        "ErrorWorkflow",
+        ErrorRun(error=error),
+        id=error.workflow_id,
+        task_queue=task_queue,
+        start_signal=signal,
+        start_signal_args=[argument],
+        static_summary=summary,
+    )
 
 
 class ErrorActivities(Activities):
@@ -139,8 +160,9 @@ class ErrorActivities(Activities):
             pulls = [one.pull for one in ledger.pulls.of(dispatch.error) if one.state == "open"]
             running = following.model_copy(update={"number": standing.attempts})
             if pulls:
-                where = pulls[-1].url or pulls[-1].branch
-                answer = {"refusal": f"A fix is open already, at {where}. Close it first."}
+                answer = {
+                    "refusal": f"A fix is open already, at {pulls[-1].where}. Close it first."
+                }
             else:
                 answer = {"attempt": (running if standing.state is State.FIXING else following).id}
             ledger.dispatches.update(dispatch.id, **answer)

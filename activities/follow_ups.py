@@ -6,14 +6,12 @@ from activities.step import Activities, step
 from tracefix import description
 from tracefix.agents.turns import Step
 from tracefix.edits import Refusal
-from tracefix.forge.talk import Talk
 from tracefix.gate import listed
 from tracefix.gate.patch import Patch
 from tracefix.gate.trial import passes
-from tracefix.git import Tree
 from tracefix.markdown import prose
 from tracefix.models import Value
-from tracefix.models.attempt import Attempt, Outcome, Proposal, Site
+from tracefix.models.attempt import Outcome, Proposal, Site
 from tracefix.models.follow_up import Errand, Exchange, FollowUp
 from tracefix.models.pull import PullState
 from tracefix.templates import render
@@ -24,6 +22,12 @@ class Reassessment(Value):
     outcome: Outcome | None = None
     """None if the first turn now holds edits to try on the new base."""
     reason: str = ""
+
+
+class Push(Value):
+    is_open: bool
+    commit: str | None = None
+    """None if the branch has moved on, or its pull request is not open."""
 
 
 class FollowUpActivities(Activities):
@@ -42,14 +46,12 @@ class FollowUpActivities(Activities):
             )
         fork = codebase.tree(start)
         tests = clients.dossier(first.attempt).report(first).reproducers
-        if tests and self._pass(site, tests, Patch(fork, head), base):
-            then = site.model_copy(update={"commit": start})
-            if not self._pass(then, tests, Patch(fork, head), fork):
-                reason = (
-                    f"{listed(tests)} reproduced production's error. Without this fix it fails at "
-                    f"{start[:12]}, and passes at {site.commit[:12]}."
-                )
-                return Reassessment(outcome=Outcome.ALREADY_FIXED, reason=reason)
+        if tests and self._base_has_fixed(site, start, tests, Patch(fork, head)):
+            reason = (
+                f"{listed(tests)} reproduced production's error. Without this fix it fails at "
+                f"{start[:12]}, and passes at {site.commit[:12]}."
+            )
+            return Reassessment(outcome=Outcome.ALREADY_FIXED, reason=reason)
         if not rebase.conflicts(fork, head, base):
             return Reassessment(
                 outcome=Outcome.UNAFFECTED, reason="The base moved, and still merges."
@@ -66,44 +68,42 @@ class FollowUpActivities(Activities):
     def chart(self, proposal: Proposal) -> Course:
         """Who asks for a change has approved of it, unless a check has doubts."""
         follow_up = self.clients.dossier(proposal.attempt).follow_up.read()
-        publish = self.clients.codebase(proposal.attempt.error).config.publish
-        if follow_up.pull.is_fork:
+        codebase = self.clients.codebase(proposal.attempt.error)
+        publish, pull = codebase.config.publish, follow_up.pull
+        # A pull request can be from the base itself, say to a release. A push would be a merge.
+        if pull.is_fork or pull.branch in (codebase.base(), codebase.forge.default_branch()):
             publish = "dry_run"
         elif publish == "approve" and follow_up.errand is Errand.REQUEST:
             publish = "auto"
         return course_of(self.clients, proposal, publish)
 
     @step("push_follow_up")
-    def push(self, proposal: Proposal) -> str | None:
-        """The new commit; None if the branch has moved on, or its pull request is closed."""
+    def push(self, proposal: Proposal) -> Push:
         clients, attempt = self.clients, proposal.attempt
         self.announce(attempt, "pushing")
-        dossier, talk = clients.dossier(attempt), self._talk(attempt)
+        dossier, talk = clients.dossier(attempt), clients.codebase(attempt.error).talk
+        assert talk, "only a hosted forge has follow-ups"
         follow_up = dossier.follow_up.read()
         now = talk.pull(follow_up.pull.number)
         if now is None or now.state is not PullState.OPEN:
-            return None
+            return Push(is_open=False)
         changes = clients.patched(proposal).changes_since(clients.tree(proposal))
         if follow_up.errand is Errand.REFRESH:  # a merge, since a rebase would rewrite commits
-            parents, message = (
-                [follow_up.pull.head, proposal.commit],
-                "Merge the base, and resolve its conflicts\n",
-            )
+            parents = [follow_up.pull.head, proposal.commit]
+            message = "Merge the base, and resolve its conflicts\n"
         else:
+            parents = [proposal.commit]
             summary = clients.redactor.text(dossier.verdict(proposal.turn).summary)
-            parents, message = (
-                [proposal.commit],
-                description.amendment_message(follow_up.errand, summary),
-            )
-        return talk.advance(follow_up.pull.branch, parents, changes, message)
+            message = description.amendment_message(follow_up.errand, summary)
+        commit = talk.advance(follow_up.pull.branch, parents, changes, message)
+        return Push(is_open=True, commit=commit)
 
     @step("reply")
     def reply(self, closing: Closing) -> None:
         clients, attempt, ending = self.clients, closing.attempt, closing.ending
-        dossier, talk = clients.dossier(attempt), self._talk(attempt)
+        dossier, talk = clients.dossier(attempt), clients.talk(attempt.error.repository)
         follow_up = dossier.follow_up.read()
-        is_dry = clients.codebase(attempt.error).config.publish == "dry_run"
-        if is_dry or not _is_worth_saying(follow_up, ending.outcome):
+        if not (talk and _is_worth_saying(follow_up, ending.outcome)):
             return
         exchange = dossier.exchange.once(
             lambda: Exchange(wish=follow_up.wish or "(The base moved.)", reply=self._words(closing))
@@ -130,19 +130,25 @@ class FollowUpActivities(Activities):
             line=lambda text: prose(" ".join(redact(text).split())),
         )
 
-    def _pass(self, site: Site, tests: list[str], patch: Patch, tree: Tree) -> bool:
-        """Whether they pass on the tree, given only the pull request's tests."""
+    def _base_has_fixed(self, site: Site, start: str, tests: list[str], patch: Patch) -> bool:
+        """Never a second time: whoever reopened the pull request wants it even so."""
+        endings = (record.ending for record in self.clients.ledger.attempts.of(site.attempt.error))
+        if any(ending and ending.outcome is Outcome.ALREADY_FIXED for ending in endings):
+            return False
+        then = site.model_copy(update={"commit": start})
+        return self._pass(site, tests, patch) and not self._pass(then, tests, patch)
+
+    def _pass(self, site: Site, tests: list[str], patch: Patch) -> bool:
+        """Whether they pass at that commit, given only the pull request's tests."""
         suite = self.clients.suite(site)
+        tree = self.clients.codebase(site.attempt.error).tree(site.commit)
         run = suite and suite.run(patch.laid_over(tree, patch.tests), tests)
         return bool(run and not run.failures and set(tests) <= passes(run.results).keys())
-
-    def _talk(self, attempt: Attempt) -> Talk:
-        talk = self.clients.codebase(attempt.error).talk
-        assert talk, "only a hosted forge has follow-ups"
-        return talk
 
 
 def _is_worth_saying(follow_up: FollowUp, outcome: Outcome) -> bool:
     """Whoever asked always hears back. Upkeep that came to nothing needs no comment."""
     quiet = (Outcome.UNAFFECTED, Outcome.CANCELLED, Outcome.DECLINED, Outcome.FAILED)
+    if follow_up.errand is Errand.REFRESH and outcome is Outcome.OVER_BUDGET:
+        return False  # it never learned whether the fix still applies
     return follow_up.errand is Errand.REQUEST or outcome not in quiet

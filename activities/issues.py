@@ -4,7 +4,6 @@ from activities.attempts import Closing
 from activities.step import Activities, step
 from tracefix import description
 from tracefix.evidence import describe_error
-from tracefix.forge.talk import Talk
 from tracefix.ledger.errors import Sighting
 from tracefix.markdown import prose
 from tracefix.models.attempt import Attempt
@@ -21,7 +20,7 @@ class IssueActivities(Activities):
     @step("read_issue")
     def read(self, topic: Topic) -> str:
         """Dispatches it if its label asks for that. Says what came of it, for the history."""
-        ledger, talk = self.clients.ledger, self._talk(topic.repository)
+        ledger, talk = self.clients.ledger, self.clients.talk(topic.repository)
         issue = talk and talk.issue(topic.number)
         if not (talk and issue and issue.is_open and (labelling := issue.labelling)):
             return "It is not an open issue with the label."
@@ -46,7 +45,7 @@ class IssueActivities(Activities):
     @step("open_issue")
     def open(self, attempt: Attempt) -> None:
         clients, ledger, error = self.clients, self.clients.ledger, attempt.error
-        if ledger.issues.of(error) or not (talk := self._talk(error.repository)):
+        if ledger.issues.of(error) or not (talk := clients.talk(error.repository)):
             return
         event = clients.dossier(attempt).event.read()
         body = render(
@@ -63,7 +62,7 @@ class IssueActivities(Activities):
     @step("report_on_issue")
     def report(self, closing: Closing) -> None:
         attempt = closing.attempt
-        if talk := self._talk(attempt.error.repository):
+        if talk := self.clients.talk(attempt.error.repository):
             turn, redact = closing.verdict_turn, self.clients.redactor.text
             analysis = self.clients.dossier(attempt).verdict(turn).root_cause if turn else ""
             body = render(
@@ -79,7 +78,7 @@ class IssueActivities(Activities):
     @step("explain_refusal")
     def explain_refusal(self, dispatch_id: str) -> None:
         dispatch = self.clients.ledger.dispatches.get(dispatch_id)
-        talk = dispatch and self._talk(dispatch.error.repository)
+        talk = dispatch and self.clients.talk(dispatch.error.repository)
         if dispatch and talk and dispatch.issue and dispatch.refusal:
             talk.say(dispatch.issue, prose(dispatch.refusal), dispatch_id)
 
@@ -101,10 +100,6 @@ class IssueActivities(Activities):
                 Sighting(error, f"forge/{topic.repository}", lambda: event, count)
             )
         return error, text[:REPORT_CHARACTERS] if event.has_trace else ""
-
-    def _talk(self, repository: str) -> Talk | None:
-        codebase = self.clients.repository(repository)
-        return None if codebase.config.publish == "dry_run" else codebase.talk
 
 
 # An issue has more readers than the tracker, and these tell of customers.

@@ -9,7 +9,7 @@ from tracefix.models.error import ErrorKey, Standing, State
 from tracefix.models.notice import Notice, Occasion
 from tracefix.models.order import Question
 from tracefix.models.proof import News, Probe
-from tracefix.models.pull import Pull, Turnabout
+from tracefix.models.pull import Turnabout
 
 DIFF_CHARACTERS = 200_000
 
@@ -47,7 +47,8 @@ def of_turnabout(clients: Clients, turnabout: Turnabout) -> None:
     _leave(clients, "pull_request", pull.attempt, turnabout.state, reason=turnabout.reason, **facts)
 
 
-def of_production(clients: Clients, news: News, pull: Pull) -> None:
+def of_production(clients: Clients, news: News) -> None:
+    pull = clients.ledger.pulls.opened_by(news.proof.attempt)
     verdict = {"returned": "regressed", "doubted": "unverified"}.get(news.verdict, news.verdict)
     facts = {"verdict": verdict, "branch": pull.branch, "pull_request": pull.url}
     reason = f"{news.heading} {news.reason}"

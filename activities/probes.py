@@ -27,7 +27,8 @@ class ProbeActivities(Activities):
         actions = anchors.take_stock(self.clients, repository).actions.values()
         if not (config and config.every_minutes):
             return
-        left_over = {probe.action for probe in ledger.probes.waiting(repository)}
+        waiting = ledger.probes.waiting(repository)
+        left_over = {probe.action for probe in waiting if probe.purpose == "routine"}
         sweep = activity.info().workflow_run_id
         ledger.probes.queue(
             *(
@@ -71,17 +72,26 @@ class ProbeActivities(Activities):
     @step("record_reading")
     def record(self, read: Probe) -> News | None:
         """What there is to tell of a fix."""
-        clients, ledger = self.clients, self.clients.ledger
+        ledger = self.clients.ledger
         assert read.reading
         ledger.probes.record(read.id, read.reading)
         probe = ledger.probes.get(read.id)
-        before = ledger.actions.get(probe.repository, probe.action)
-        has_turned = before and "regressed" in {before.status} ^ {probe.status}
-        if before and has_turned and probe.purpose == "routine" and probe.status != "unverified":
-            notices.of_routine_probe(clients, probe, before.action)
-        if probe.purpose != "first":
+        if probe.purpose == "routine":
+            self._note_routine(probe)
+        elif probe.purpose == "deploy":
             ledger.actions.note(probe)
         return self._news(probe)
+
+    def _note_routine(self, probe: Probe) -> None:
+        """A blip does not clear a regression, or chat would not hear of its real end."""
+        actions = self.clients.ledger.actions
+        if (before := actions.get(probe.repository, probe.action)) is None:
+            return
+        if before.status == "regressed" and probe.reading and probe.reading.is_unreachable:
+            return
+        if "regressed" in {before.status} ^ {probe.status} and probe.status != "unverified":
+            notices.of_routine_probe(self.clients, probe, before.action)
+        actions.note(probe)
 
     def _news(self, probe: Probe) -> News | None:
         record = self.clients.ledger.attempts.get(probe.attempt) if probe.attempt else None

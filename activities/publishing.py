@@ -110,8 +110,9 @@ class PublishingActivities(Activities):
         dispatches = ledger.dispatches.taken_for(attempt.error)
         if not closed or any(dispatch.attempt == attempt.id for dispatch in dispatches):
             return None
-        where = closed.pull.url or closed.pull.branch
-        return f"The same fix was closed without a merge, at {where}. {closed.why}".strip()
+        return (
+            f"The same fix was closed without a merge, at {closed.pull.where}. {closed.why}".strip()
+        )
 
     def _essence(self, proposal: Proposal) -> str:
         """The same for the same fix, whatever its tests and wherever its lines have moved."""

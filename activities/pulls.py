@@ -1,38 +1,36 @@
 """Looks at a pull request: what has become of it, and what there is to follow up."""
 
 import asyncio
-from datetime import timedelta
-from functools import cache
-from itertools import islice
+from datetime import datetime, timedelta
 
 from temporalio import activity
 
 from activities import notices
 from activities.async_step import async_step
 from activities.budget import tell_budget
+from activities.errors import tell_error
 from activities.step import Activities, step
 from tracefix.config.repos import HostedRepo
-from tracefix.forge.talk import Talk
+from tracefix.errors import TracefixError, TransientError
 from tracefix.ledger.attempts import AttemptRecord
+from tracefix.ledger.entries import FORGE_SOURCE
 from tracefix.ledger.pulls import PullRecord
 from tracefix.ledger.tables import now
 from tracefix.models import Value
 from tracefix.models.attempt import Attempt, Outcome
-from tracefix.models.follow_up import FollowUp, Summons, key_of_pull
+from tracefix.models.follow_up import Errand, FollowUp, Summons, key_of_pull
 from tracefix.models.proof import Proof, Stage
 from tracefix.models.pull import Pull, PullState, Turnabout, Watch
-from tracefix.models.run import ErrorRun
 from tracefix.models.talk import PullView
-from tracefix.upkeep.survey import Survey, is_a_person_s
+from tracefix.upkeep.survey import Survey, last_words
 
 STALE_REQUEST = timedelta(days=30)
-LAST_WORDS = 3
 
 
 class Sight(Value):
     is_open: bool
-    is_ours: bool
-    poll_seconds: float
+    look_at: datetime | None
+    """None if only news can bring more to do."""
     turnabout: Turnabout | None = None
     follow_up: Summons | None = None
     """The one that is under way, or next."""
@@ -41,21 +39,25 @@ class Sight(Value):
 class PullActivities(Activities):
     @step("read_pull_request")
     def look(self, watch: Watch) -> Sight:
-        codebase = self.clients.repository(watch.repository)
-        ours, talk, view = self.clients.ledger.pulls.find(watch), codebase.talk, None
-        if talk and watch.number:
-            view = talk.pull(watch.number)
+        codebase, ours = (
+            self.clients.repository(watch.repository),
+            self.clients.ledger.pulls.find(watch),
+        )
+        # Before the forge is read, or one that ends meanwhile is followed from the head before it.
+        follow_up, view = self._under_way(watch), None
+        if codebase.talk and watch.number:
+            view = codebase.talk.pull(watch.number)
             state = view.state if view else PullState.CLOSED
         else:
             state = codebase.forge.state_of(ours.pull) if ours else PullState.CLOSED
-        follow_up = self._under_way(watch)
-        if talk and view and state is PullState.OPEN and not follow_up:
-            follow_up = self._next(watch, talk, view, ours)
-        has_turned = ours and ours.state is not state
+        is_open = state is PullState.OPEN
+        if view and is_open and not follow_up:
+            follow_up = self._next(watch, view, ours)
+        has_turned = ours and _has_turned(ours, state, follow_up)
+        next_poll = now() + timedelta(seconds=codebase.config.poll_seconds)
         return Sight(
-            is_open=state is PullState.OPEN,
-            is_ours=ours is not None,
-            poll_seconds=codebase.config.poll_seconds,
+            is_open=is_open,
+            look_at=next_poll if follow_up or (ours and is_open) else None,
             turnabout=self._turnabout(ours.pull, state, view) if ours and has_turned else None,
             follow_up=follow_up,
         )
@@ -63,26 +65,21 @@ class PullActivities(Activities):
     @async_step("report_turnabout")
     async def report(self, turnabout: Turnabout) -> None:
         """The ledger hears last: until then, a report that was cut short is made again."""
-        client, task_queue = activity.client(), activity.info().task_queue
+        client, queue = activity.client(), activity.info().task_queue
         error = turnabout.pull.attempt.error
-        await client.start_workflow(
-            "ErrorWorkflow",
-            ErrorRun(error=error),
-            id=error.workflow_id,
-            task_queue=task_queue,
-            start_signal="pull_request_changed",
-            start_signal_args=[turnabout],
-        )
+        if _decides(turnabout, await asyncio.to_thread(self.clients.ledger.pulls.of, error)):
+            await tell_error(client, queue, error, "pull_request_changed", turnabout)
         await asyncio.to_thread(notices.of_turnabout, self.clients, turnabout)
         await asyncio.to_thread(self._record, turnabout)
-        await tell_budget(client, task_queue, "look_again")
+        await tell_budget(client, queue, "look_again")
 
     @step("note_merge")
     def note_merge(self, pull: Pull) -> None:
-        clients = self.clients
-        issue = clients.ledger.errors.event(pull.attempt.error).issue
-        if issue and (tracker := clients.reception.trackers.get(issue.source)):
-            tracker.note(issue, f"A fix by tracefix was merged: {pull.url or pull.branch}")
+        error = pull.attempt.error
+        may_write = self.clients.codebase(error).config.publish != "dry_run"
+        if may_write and (tracked := self.clients.tracked(error)):
+            tracker, issue = tracked
+            tracker.note(issue, f"A fix by tracefix was merged: {pull.where}")
 
     def _record(self, turnabout: Turnabout) -> None:
         ledger = self.clients.ledger
@@ -112,13 +109,11 @@ class PullActivities(Activities):
                 return Summons(attempt=record.attempt, errand=errand)
         return None
 
-    def _next(
-        self, watch: Watch, talk: Talk, view: PullView, ours: PullRecord | None
-    ) -> Summons | None:
+    def _next(self, watch: Watch, view: PullView, ours: PullRecord | None) -> Summons | None:
         clients, codebase = self.clients, self.clients.repository(watch.repository)
-        assert isinstance(codebase.config, HostedRepo)
-        if codebase.config.publish == "dry_run":
+        if (talk := clients.talk(watch.repository)) is None:
             return None
+        assert isinstance(codebase.config, HostedRepo)
         records, origin = self._follow_ups(watch), ours.pull.attempt if ours else None
         dossiers = [clients.dossier(record.attempt) for record in records]
         event = clients.dossier(origin).event.get() if origin else None
@@ -132,10 +127,9 @@ class PullActivities(Activities):
             origin=origin if event else None,
             on_the_stack=event.affected_files if event else [],
         )
-        since = max(
-            clients.ledger.cursors.of(f"forge/{watch.repository}").since, now() - STALE_REQUEST
-        )
-        if (found := survey.next(codebase.config.mention, since.replace(microsecond=0))) is None:
+        watched_since = clients.ledger.cursors.of(FORGE_SOURCE + watch.repository).since
+        since = max(watched_since, now() - STALE_REQUEST).replace(microsecond=0)
+        if (found := survey.next(codebase.config.mention, since)) is None:
             return None
         number = records[-1].attempt.number + 1 if records else 1
         attempt = Attempt(error=key_of_pull(watch.repository, view.number), number=number)
@@ -149,21 +143,38 @@ class PullActivities(Activities):
         return sorted(self.clients.ledger.attempts.of(key), key=lambda one: one.attempt.number)
 
     def _turnabout(self, pull: Pull, state: PullState, view: PullView | None) -> Turnabout:
-        talk, why = self.clients.codebase(pull.attempt.error).talk, ""
-        if talk and view and state is PullState.CLOSED:
-            remarks = [one for one in talk.remarks(view.number) if is_a_person_s(one) and one.body]
-            may_write = cache(talk.may_write)
-            last = list(
-                islice((r for r in reversed(remarks) if may_write(r.author.login)), LAST_WORDS)
-            )
-            said = (f"{remark.author.login}: {remark.body[:1500]}" for remark in reversed(last))
-            why = self.clients.redactor.untrusted("\n".join(said))
-            for record in self._follow_ups(pull.watch)[-1:]:
-                if record.ending and record.ending.outcome is Outcome.ALREADY_FIXED:
-                    why = record.ending.reason
-        return Turnabout(
-            pull=pull, state=state, why=why, merge_commit=view.merge_commit if view else None
-        )
+        why = self._why_closed(pull) if view and state is PullState.CLOSED else ""
+        merge_commit = view.merge_commit if view else None
+        return Turnabout(pull=pull, state=state, why=why, merge_commit=merge_commit)
+
+    def _why_closed(self, pull: Pull) -> str:
+        for record in self._follow_ups(pull.watch)[-1:]:
+            if record.ending and record.ending.outcome is Outcome.ALREADY_FIXED:
+                return record.ending.reason
+        talk = self.clients.codebase(pull.attempt.error).talk
+        try:
+            words = last_words(talk, pull.number) if talk and pull.number else ""
+        except TransientError:
+            raise
+        except TracefixError:  # such as a flood of comments, which must not keep the slot taken
+            return ""
+        return self.clients.redactor.untrusted(words)
+
+
+def _has_turned(ours: PullRecord, state: PullState, follow_up: Summons | None) -> bool:
+    if state is PullState.CLOSED and follow_up and follow_up.errand is Errand.REFRESH:
+        return False  # not yet: the refresh may have closed it, and its ending will say why
+    return ours.state not in (state, PullState.MERGED)
+
+
+def _decides(turnabout: Turnabout, pulls: list[PullRecord]) -> bool:
+    """Whether it changes how its error stands, which can have other pull requests."""
+    number = turnabout.pull.attempt.number
+    return turnabout.state is PullState.MERGED or not any(
+        (other.state is PullState.OPEN and other.pull.attempt.number != number)
+        or (other.state is PullState.MERGED and other.pull.attempt.number > number)
+        for other in pulls
+    )
 
 
 def _title(follow_up: FollowUp) -> str:

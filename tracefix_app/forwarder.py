@@ -11,6 +11,7 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 from activities.budget import tell_budget
+from activities.errors import tell_error
 from tracefix import telemetry
 from tracefix.config.service import Config
 from tracefix.ledger import Ledger
@@ -22,11 +23,9 @@ from tracefix.markdown import code
 from tracefix.models.attempt import Attempt
 from tracefix.models.dispatch import Dispatch
 from tracefix.models.pull import Pull, Watch
-from tracefix.models.run import ErrorRun
 from tracefix.models.talk import Topic
 from tracefix_app import orders, schedules
 from workflows import chat
-from workflows.error import ErrorWorkflow
 from workflows.intake import IntakeWorkflow
 
 BATCH = 50
@@ -117,15 +116,8 @@ class Forwarder:
         await asyncio.to_thread(self._ledger.dispatches.update, dispatch.id, is_delivered=True)
 
     async def _tell_error(self, record: ErrorRecord, signal: str, argument: object) -> None:
-        await self._client.start_workflow(
-            ErrorWorkflow.run,
-            ErrorRun(error=record.key),
-            id=record.key.workflow_id,
-            task_queue=self._task_queue,
-            start_signal=signal,
-            start_signal_args=[argument],
-            static_summary=code(record.title),
-        )
+        title = code(record.title)
+        await tell_error(self._client, self._task_queue, record.key, signal, argument, title)
 
     async def _pass_on(self, nudge: Nudge) -> None:
         topic = nudge.topic

@@ -11,6 +11,7 @@ from temporalio.exceptions import ActivityError, FailureError, is_cancelled_exce
 from temporalio.workflow import execute_activity_method as run
 
 from workflows.approval import Approval
+from workflows.failures import Failure, tried
 from workflows.leases import Leases
 from workflows.progress import OutOfTime, Progress
 from workflows.shields import to_the_end
@@ -60,16 +61,16 @@ class Attempting(ABC):
 
     async def _see_through(self) -> Ending:
         try:
-            self._progress.begin(
-                await run(AttemptActivities.begin, self._attempt, **policies.LEDGER)
-            )
-            ending = await self._try()
-        except (ActivityError, asyncio.CancelledError) as error:
-            if isinstance(error, ActivityError) and not is_cancelled_exception(error):
-                ending = self._progress.ending(Outcome.FAILED, policies.explain(error))
-            else:
-                ending = self._progress.ending(Outcome.CANCELLED, "The attempt was cancelled.")
+            ending = await tried(self._begin_and_try())
+        except (ActivityError, asyncio.CancelledError):
+            ending = self._progress.ending(Outcome.CANCELLED, "The attempt was cancelled.")
+        if isinstance(ending, Failure):
+            ending = self._progress.ending(Outcome.FAILED, ending.reason)
         return await to_the_end(self._close(ending))
+
+    async def _begin_and_try(self) -> Ending:
+        self._progress.begin(await run(AttemptActivities.begin, self._attempt, **policies.LEDGER))
+        return await self._try()
 
     async def _catch_up(self, fix: Proposal) -> Proposal | Ending:
         head = await run(PublishingActivities.base_head, self._attempt, **policies.FORGE)
@@ -101,8 +102,7 @@ class Attempting(ABC):
         progress = self._progress
         closing = Closing(attempt=self._attempt, ending=ending, verdict_turn=progress.verdict_turn)
         # First, since whatever comes next starts as soon as the ending is on record.
-        with suppress(ActivityError):  # the log says why nobody was told
-            await self._tell_the_forge(closing)
+        await tried(self._tell_the_forge(closing))
         ending = await run(AttemptActivities.record_ending, closing, **policies.LEDGER)
         progress.usage = ending.usage
         progress.show("ended", f"`{ending.outcome}`. {prose(ending.reason[:1000])}", ending.outcome)

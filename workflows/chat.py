@@ -4,8 +4,9 @@ The notices stay in the ledger, so the history holds none of their text.
 """
 
 from temporalio import workflow
-from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_exception
 from temporalio.workflow import execute_activity_method as run
+
+from workflows.failures import Failure, tried
 
 with workflow.unsafe.imports_passed_through():
     from activities.chat import ChatActivities
@@ -28,11 +29,8 @@ class ChatWorkflow:
                 workflow.continue_as_new(channel)
 
     async def _send_next(self, channel: str) -> float | None:
-        try:
-            return await run(ChatActivities.send_next, channel, **policies.CHAT)
-        except ActivityError as error:
-            if is_cancelled_exception(error):
-                raise
+        rest = await tried(run(ChatActivities.send_next, channel, **policies.CHAT))
+        if isinstance(rest, Failure):
             # A run that failed would be started again at once. Only its age ends a notice.
-            asked = isinstance(error.cause, ApplicationError) and error.cause.next_retry_delay
-            return max(REST_AFTER_FAILURE_SECONDS, asked.total_seconds() if asked else 0)
+            return max(REST_AFTER_FAILURE_SECONDS, rest.asked_wait.total_seconds())
+        return rest

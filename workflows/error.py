@@ -7,9 +7,10 @@ import asyncio
 from contextlib import suppress
 
 from temporalio import workflow
-from temporalio.exceptions import ActivityError, ChildWorkflowError, WorkflowAlreadyStartedError
+from temporalio.exceptions import ChildWorkflowError, WorkflowAlreadyStartedError
 from temporalio.workflow import execute_activity_method as run
 
+from workflows.failures import Failure, tried
 from workflows.fix import FixWorkflow
 from workflows.labels import label
 from workflows.leases import Interrupted, Leases, tell_budget
@@ -27,10 +28,11 @@ with workflow.unsafe.imports_passed_through():
     from workflows import policies
     from workflows.inputs import FixRequest
     from workflows.standing import (
+        is_outside_production,
         needs_triage,
         next_attempt_at,
         retry_after,
-        retry_after_return,
+        retry_after_merge,
         state_after,
         state_after_turn,
         tempered,
@@ -63,15 +65,14 @@ class ErrorWorkflow:
             if self._ending:
                 await self._learn_from(self._ending)
             elif self._turnabout and self._standing.state is not State.FIXING:
-                turnabout, self._turnabout = self._turnabout, None
-                await self._become(state_after_turn(turnabout.state), turnabout.reason)
+                await self._learn_from_review(self._turnabout)
             elif self._aftermath:
                 await self._learn_from_production(self._aftermath)
             elif self._dispatches:
                 await self._obey(self._dispatches.pop(0))
             elif self._standing.state is State.FIXING:
                 await self._watch_attempt()
-            elif self._count.occurrences and not self._count.in_production:
+            elif is_outside_production(self._standing, self._count):
                 wanted = ", ".join(self._rules.environments)
                 await self._become(State.FILTERED, f"It was seen only outside: {wanted}.")
             elif needs_triage(self._standing, self._count):
@@ -133,13 +134,14 @@ class ErrorWorkflow:
 
     async def _triage(self) -> None:
         try:
-            triage = tempered(await self._ask_for_triage(), self._rules.least_confidence)
+            answer = await self._ask_for_triage()
         except Interrupted:
             self._has_news = True
             return
-        except ActivityError as error:
-            await self._become(State.FAILED, policies.explain(error))
+        if isinstance(answer, Failure):
+            await self._become(State.FAILED, answer.reason)
             return
+        triage = tempered(answer, self._rules.least_confidence)
         match triage.decision:
             case Decision.IGNORE:
                 await self._ignore(triage)
@@ -148,26 +150,22 @@ class ErrorWorkflow:
             case Decision.FIX:
                 await self._try_to_fix(triage)
 
-    async def _ask_for_triage(self) -> Triage:
+    async def _ask_for_triage(self) -> Triage | Failure:
         leases_left, occurrences = LEASES_FOR_TRIAGE, None
         while True:
             is_too_long = workflow.info().is_continue_as_new_suggested
             async with self._leases.hold(Work.TRIAGE, unless=is_too_long) as lease:
                 occurrences = occurrences or self._count.in_production
                 request = TriageRequest(lease=lease, occurrences=occurrences)
-                try:
-                    return await run(ErrorActivities.triage, request, **policies.TRIAGE)
-                except ActivityError as error:
-                    leases_left -= 1
-                    if not (leases_left and policies.is_over_budget(error)):
-                        raise
+                answer = await tried(run(ErrorActivities.triage, request, **policies.TRIAGE))
+            leases_left -= 1
+            if not (isinstance(answer, Failure) and answer.is_over_budget and leases_left):
+                return answer
 
     async def _ignore(self, triage: Triage) -> None:
         await self._become(State.IGNORED, triage.reasoning, triage=triage)
-        try:
-            await run(ErrorActivities.mute, self._error, **policies.TRACKER)
-        except ActivityError as error:
-            reason = f"{triage.reasoning} It could not be muted: {policies.explain(error)}"
+        if failure := await tried(run(ErrorActivities.mute, self._error, **policies.TRACKER)):
+            reason = f"{triage.reasoning} It could not be muted: {failure.reason}"
             await self._become(State.IGNORED, reason)
 
     async def _obey(self, dispatch_id: str) -> None:
@@ -176,16 +174,13 @@ class ErrorWorkflow:
         if taken.starts_attempt:
             await self._start_attempt(f"Dispatched by {taken.who}.", self._standing.triage)
         elif taken.is_refused:
-            with suppress(ActivityError):
-                await run(IssueActivities.explain_refusal, dispatch_id, **policies.FORGE)
+            await tried(run(IssueActivities.explain_refusal, dispatch_id, **policies.FORGE))
 
     async def _try_to_fix(self, triage: Triage | None) -> None:
-        try:
-            obstacle = await run(ErrorActivities.find_obstacle, self._error, **policies.FORGE)
-        except ActivityError as error:
-            await self._become(State.FAILED, policies.explain(error))
-            return
-        if obstacle:
+        obstacle = await tried(run(ErrorActivities.find_obstacle, self._error, **policies.FORGE))
+        if isinstance(obstacle, Failure):
+            await self._become(State.FAILED, obstacle.reason)
+        elif obstacle:
             await self._become(State.HELD, obstacle, triage=triage)
         else:
             await self._start_attempt(triage.reasoning if triage else "", triage)
@@ -229,16 +224,16 @@ class ErrorWorkflow:
         retry = retry_after(ending, attempts, self._count, rules, workflow.now())
         await self._become(state_after(ending.outcome), ending.reason, retry=retry)
 
+    async def _learn_from_review(self, turnabout: Turnabout) -> None:
+        self._turnabout = None
+        await self._become(state_after_turn(turnabout.state), turnabout.reason)
+
     async def _learn_from_production(self, aftermath: Aftermath) -> None:
         """Of a fix that a later attempt has overtaken, only its pull request hears."""
         self._aftermath, attempts = None, self._standing.attempts
         if self._standing.state not in (State.FIXING, State.PR_OPENED):
             state = State.RESOLVED if aftermath.has_worked else State.REGRESSED
-            retry = (
-                retry_after_return(attempts, self._rules, workflow.now())
-                if aftermath.has_returned
-                else None
-            )
+            retry = retry_after_merge(aftermath, attempts, self._rules, workflow.now())
             await self._become(state, aftermath.reason, retry=retry)
 
     async def _become(self, state: State, reason: str, **more: object) -> None:

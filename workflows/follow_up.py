@@ -21,16 +21,15 @@ class FollowUpWorkflow(Attempting):
     @workflow.init
     def __init__(self, summons: Summons) -> None:
         super().__init__(summons.attempt)
-        self._is_refresh = summons.errand is Errand.REFRESH
+        self._errand = summons.errand
 
     @workflow.run
     async def run(self, summons: Summons) -> Ending:
         return await self._see_through()
 
     async def _try(self) -> Ending:
-        change = await self._work(
-            Work.ATTEMPT, Solver.refresh if self._is_refresh else Solver.solve
-        )
+        job = Solver.refresh if self._errand is Errand.REFRESH else Solver.solve
+        change = await self._work(Work.ATTEMPT, job)
         while not isinstance(change, Ending):
             course = await run(FollowUpActivities.chart, change, **policies.FORGE)
             if course.publish == "dry_run":
@@ -39,22 +38,19 @@ class FollowUpWorkflow(Attempting):
                 change = await self._approval.obtain(change, course) or change
             else:
                 change = await self._push(change)
-        if change.outcome is Outcome.CANNOT_FIX and self._progress.verdict_turn:
-            return self._progress.ending(
-                Outcome.ANSWERED, "The agent answered, and changed nothing."
-            )
         return change
 
     async def _push(self, change: Proposal) -> Proposal | Ending:
-        """If someone has pushed meanwhile, the change comes back, tested on top of their work."""
+        """If someone has pushed meanwhile, what was asked for comes back, tested on top of that."""
         options = self._progress.step("publishing", "push", policies.FORGE)
-        if commit := await to_the_end(run(FollowUpActivities.push, change, **options)):
-            return self._progress.ending(Outcome.PUSHED, f"Pushed {commit[:12]}.")
-        if self._is_refresh:  # the next look starts from their work
+        push = await to_the_end(run(FollowUpActivities.push, change, **options))
+        if push.commit:
+            return self._progress.ending(Outcome.PUSHED, f"Pushed {push.commit[:12]}.")
+        if self._errand is not Errand.REQUEST:  # the next look sees whether it is still needed
             return self._progress.ending(Outcome.UNAFFECTED, "The pull request changed meanwhile.")
-        if (current := await self._catch_up(change)) != change:
-            return current
-        return self._progress.ending(Outcome.STALE, "The pull request is no longer open.")
+        if not push.is_open:
+            return self._progress.ending(Outcome.STALE, "The pull request is no longer open.")
+        return await self._catch_up(change)
 
     async def _tell_the_forge(self, closing: Closing) -> None:
         await run(FollowUpActivities.reply, closing, **policies.FORGE)

@@ -3,8 +3,9 @@
 from collections.abc import Awaitable, Callable
 
 from temporalio import workflow
-from temporalio.exceptions import ActivityError, is_cancelled_exception
 from temporalio.workflow import execute_activity_method as run
+
+from workflows.failures import tried
 
 with workflow.unsafe.imports_passed_through():
     from activities.export import Page
@@ -17,14 +18,10 @@ with workflow.unsafe.imports_passed_through():
 class HousekeepingWorkflow:
     @workflow.run
     async def run(self, backlog: list[Page] | None = None) -> None:
-        try:
-            await _export(backlog)
-        except ActivityError as error:
-            # A store that is full is one reason, so pruning still has its turn.
-            if not is_cancelled_exception(error):
-                await _prune()
-            raise
-        await _prune()
+        failure = await tried(_export(backlog))
+        await _prune()  # even so, since a store that is full is one reason
+        if failure:
+            raise failure.error
 
 
 async def _export(backlog: list[Page] | None) -> None:

@@ -1,8 +1,9 @@
 """One run for each tracker issue whose webhook carried no event."""
 
 from temporalio import workflow
-from temporalio.exceptions import ActivityError
 from temporalio.workflow import execute_activity_method as run
+
+from workflows.failures import tried
 
 with workflow.unsafe.imports_passed_through():
     from activities.intake import DeadEnd, IntakeActivities
@@ -14,8 +15,6 @@ with workflow.unsafe.imports_passed_through():
 class IntakeWorkflow:
     @workflow.run
     async def run(self, lead: Lead) -> None:
-        try:
-            await run(IntakeActivities.fetch_event, lead, **policies.TRACKER)
-        except ActivityError as error:
-            dead_end = DeadEnd(lead=lead, problem=policies.explain(error))
+        if failure := await tried(run(IntakeActivities.fetch_event, lead, **policies.TRACKER)):
+            dead_end = DeadEnd(lead=lead, problem=failure.reason)
             await run(IntakeActivities.set_aside, dead_end, **policies.LEDGER)

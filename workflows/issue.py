@@ -3,6 +3,8 @@
 from temporalio import workflow
 from temporalio.workflow import execute_activity_method as run
 
+from workflows.vigil import Vigil
+
 with workflow.unsafe.imports_passed_through():
     from activities.issues import IssueActivities
     from tracefix.models.talk import Topic
@@ -10,18 +12,10 @@ with workflow.unsafe.imports_passed_through():
 
 
 @workflow.defn
-class IssueWorkflow:
-    def __init__(self) -> None:
-        self._has_news = False
-
+class IssueWorkflow(Vigil):
     @workflow.run
     async def run(self, topic: Topic) -> str:
-        while True:
-            self._has_news = False
-            result = await run(IssueActivities.read, topic, **policies.TRACKER)
-            if not self._has_news:
-                return result
-
-    @workflow.signal
-    def nudge(self) -> None:
-        self._has_news = True
+        result = None
+        while await self._is_time_to_look(topic):
+            result = await self._look(run(IssueActivities.read, topic, **policies.FORGE))
+        return result or "It could not be read."

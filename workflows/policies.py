@@ -3,7 +3,6 @@
 from datetime import timedelta
 
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, ApplicationError
 from temporalio.workflow import ActivityConfig
 
 # How long a dead worker goes unnoticed.
@@ -42,16 +41,9 @@ PROBE = _policy(minutes=30, tries=5)
 # The next scheduled run goes on where one that gives up has stopped.
 EXPORT = _policy(minutes=10, tries=5)
 
+# When a look at the forge or at production has used up its tries, it is made again for a day.
+LOOK_AGAIN_AFTER, LOOKS_THAT_MAY_FAIL = timedelta(minutes=15), 96
+
 
 def titled(policy: ActivityConfig, summary: str) -> ActivityConfig:
     return policy | ActivityConfig(summary=summary)
-
-
-def explain(error: ActivityError) -> str:
-    if isinstance(error.cause, ApplicationError):
-        return error.cause.message
-    return f"The step {error.activity_type} did not finish ({error.cause}); check the worker's log."
-
-
-def is_over_budget(error: ActivityError) -> bool:
-    return isinstance(error.cause, ApplicationError) and error.cause.type == "OverBudget"

@@ -1,18 +1,18 @@
 """The part of an attempt that needs a lease: the sandbox, the agent's turns and the gate."""
 
 from temporalio import workflow
-from temporalio.exceptions import ActivityError, is_cancelled_exception
 from temporalio.workflow import execute_activity_method as run
 
 from workflows.agents import Builtin, Outside
+from workflows.failures import tried
 from workflows.progress import Progress
 
 with workflow.unsafe.imports_passed_through():
     from activities.agent import AgentActivities
-    from activities.attempts import AttemptActivities
     from activities.follow_ups import FollowUpActivities
     from activities.gate import GateActivities, Judgement, Review
     from activities.issues import IssueActivities
+    from activities.pinning import PinningActivities
     from tracefix.models.attempt import Ending, Outcome, Proposal, Site
     from tracefix.models.budget import Amount, Lease, Work
     from tracefix.models.gate import Tally
@@ -31,18 +31,16 @@ class Solver:
     async def solve(self) -> Proposal | Ending:
         """Under a second lease it begins again, and passes through the stored turns for free."""
         self._progress.turns, self._progress.judged = 0, []
-        options = self._step("sandbox", "pin the base", policies.FORGE)
-        plan = await run(AttemptActivities.pin_base, self._attempt, **options)
+        commit = await self._pin()
         if self._progress.rules.opens_issue and not self._attempt.is_follow_up:
-            await self._open_issue()
-        await self._prepare(plan.commit)
-        return await self._let_the_agent_work(plan.commit)
+            # Under the lease, so that a storm of errors opens no more issues than attempts.
+            await tried(run(IssueActivities.open, self._attempt, **policies.FORGE))
+        await self._prepare(commit)
+        return await self._let_the_agent_work(commit)
 
     async def refresh(self) -> Proposal | Ending:
         """A pull request's own edits, on the base as it is now."""
-        options = self._step("sandbox", "pin the base", policies.FORGE)
-        plan = await run(AttemptActivities.pin_base, self._attempt, **options)
-        site = Site(attempt=self._attempt, commit=plan.commit)
+        site = Site(attempt=self._attempt, commit=await self._pin())
         options = self._step("gate", "see what the base has changed", policies.SANDBOX)
         found = await run(FollowUpActivities.reassess, site, **options)
         if found.outcome:
@@ -69,13 +67,9 @@ class Solver:
             return self._progress.ending(Outcome.OVER_BUDGET, reason)
         return self._settle(Outcome.OVER_BUDGET, reason)
 
-    async def _open_issue(self) -> None:
-        """Under the lease, so that a storm of errors opens no more issues than attempts."""
-        try:
-            await run(IssueActivities.open, self._attempt, **policies.FORGE)
-        except ActivityError as error:  # the fix is worth having without one
-            if is_cancelled_exception(error):
-                raise
+    async def _pin(self) -> str:
+        options = self._step("sandbox", "pin the base", policies.FORGE)
+        return (await run(PinningActivities.pin_base, self._attempt, **options)).commit
 
     async def _prepare(self, commit: str) -> None:
         site = Site(attempt=self._attempt, commit=commit)
@@ -91,6 +85,8 @@ class Solver:
         agent = kind(progress, commit, self._baseline)
         while (said := await agent.verdict(refusal)).turn:
             fix = Proposal(attempt=self._attempt, commit=commit, turn=said.turn)
+            if not said.can_fix and self._attempt.is_follow_up:
+                return self._settle(Outcome.ANSWERED, "The agent answered, and changed nothing.")
             if not said.can_fix:
                 why = await run(AgentActivities.explain_no_fix, fix, **policies.LEDGER)
                 return self._settle(Outcome.CANNOT_FIX, why)

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from activities.errors import Recollection
 from tracefix.models.attempt import Ending, Outcome
 from tracefix.models.error import Count, Decision, Retry, Standing, State, Triage
+from tracefix.models.proof import Aftermath
 from tracefix.models.pull import PullState
 
 GROWTH = 10
@@ -12,6 +13,11 @@ GROWTH = 10
 
 _NOT_THE_BUGS_FAULT = (Outcome.FAILED, Outcome.STALE)
 _WORTH_ANOTHER_IF_IT_RECURS = (Outcome.CANNOT_FIX, Outcome.REJECTED, Outcome.OVER_BUDGET)
+
+
+def is_outside_production(standing: Standing, count: Count) -> bool:
+    """One that a person dispatched even so keeps the standing that its attempts gave it."""
+    return bool(count.occurrences) and not (count.in_production or standing.attempts)
 
 
 def needs_triage(standing: Standing, count: Count) -> bool:
@@ -51,10 +57,13 @@ def retry_after(
     return None
 
 
-def retry_after_return(attempts: int, rules: Recollection, now: datetime) -> Retry | None:
+def retry_after_merge(
+    aftermath: Aftermath, attempts: int, rules: Recollection, now: datetime
+) -> Retry | None:
     """The cooldown gives people the time to revert, or to say what they know."""
     at = now + timedelta(seconds=rules.cooldown_seconds)
-    return Retry(at=at, in_production=0) if attempts < rules.most_attempts else None
+    is_wanted = aftermath.has_returned and attempts < rules.most_attempts
+    return Retry(at=at, in_production=0) if is_wanted else None
 
 
 def next_attempt_at(standing: Standing, count: Count) -> datetime | None:

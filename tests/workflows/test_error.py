@@ -8,6 +8,7 @@ from temporalio.client import WorkflowExecutionStatus
 from tests.support.command import TRACE
 from tests.support.repos import commit, git
 from tests.support.temporal import soon
+from tracefix.desk import Desk
 from tracefix_app.demo.scripted_model import Raw, call
 from workflows.error import ErrorWorkflow
 
@@ -37,6 +38,17 @@ async def test_many_occurrences_cost_one_triage_and_one_attempt(deploy, model):
 
     assert error.count.occurrences == 6
     assert [request["model"] for request in model.requests].count("claude-haiku-5-5") == 1
+
+
+async def test_an_error_from_staging_that_was_dispatched_is_not_filtered_again(deploy):
+    async with deploy(sandbox={"provider": "none"}) as deployment:
+        deployment.deliver(event("staging"))
+        error, clients = (await deployment.error_in("filtered")).key, deployment.clients
+        Desk(clients.ledger, clients.redactor).dispatch(error, "a tester", "cli")
+        await deployment.error_in("pr_opened")
+        workflow = deployment.temporal.get_workflow_handle(error.workflow_id)
+        await workflow.signal("seen", {"occurrences": 9, "in_production": 0})
+        assert (await workflow.query(ErrorWorkflow.standing)).state == "pr_opened"
 
 
 async def test_only_production_reaches_the_model(deploy, model):

@@ -10,10 +10,11 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.support import webshop
 from tests.support.agents import AGENT_TOKEN, NEW, OLD, TaskServer, served
 from tests.support.command import TRACE
 from tests.support.processes import free_port
-from tests.support.repos import git
+from tests.support.repos import commit, git
 from tests.support.temporal import soon
 from tracefix_app.demo.scripted_model import Raw, call
 from tracefix_app.demo.shop import FIX, TEST, VERDICT
@@ -157,6 +158,21 @@ async def test_an_mcp_task_is_found_again_after_a_restart(deploy, revision, home
     )
     stored = history.encode() + b"".join(f.read_bytes() for f in home.rglob("*") if f.is_file())
     assert first.tools.token[4:52].encode() not in stored
+
+
+async def test_a_request_names_the_action_to_preserve(deploy, shop):
+    commit(shop, {"inventory.yaml": webshop.INVENTORY})
+    crash = {"exception": [{"type": "KeyError"}], "request": {"method": "GET", "url": "/api/cart"}}
+    agent = TaskServer(NEW)
+    with served(agent.app) as url:
+        async with deploy(**remote("mcp", f"{url}/mcp")) as deployment:
+            handle = await deployment.start_attempt(json.dumps(crash))
+            (request,) = await soon(lambda: agent.requests)
+            await handle.cancel()
+            await handle.result()
+
+    assert request.inventory_action_node_id == "show-cart"
+    assert "`mean` equals `0`" in request.prompt
 
 
 async def test_cancelling_an_attempt_cancels_its_task_and_ends_its_token(deploy):

@@ -14,6 +14,7 @@ from tests.support.command import APP_SOURCE, SECRET, TOKEN
 from tests.support.repos import commit, git
 from tests.support.sentry import running_sentry
 from tests.support.temporal import soon
+from tracefix.errors import TracefixError
 from tracefix.models.event import TrackerIssue
 from tracefix_app import service, views
 from tracefix_app.demo.scripted_model import call
@@ -138,6 +139,18 @@ async def test_a_wrong_fix_is_regressed_once_a_deploy_holds_it(scene, model, git
     assert "❌ `mean` equals `0`" in await said_on(hosted, "Regressed in production")
 
 
+async def test_a_probe_that_cannot_be_taken_is_unverified(scene, monkeypatch):
+    def refuse(*_):
+        raise TracefixError("There is no browser.")
+
+    monkeypatch.setattr("tracefix.spec.probe.read", refuse)
+    async with scene.running(deploy={"delay_minutes": 0}) as running:
+        running.deliver(scene.production.crash())
+        await running.error_in("pr_opened")
+        scene.merge_locally()
+        assert "could not be evaluated" in (await scene.told("unverified"))["reason"]
+
+
 async def test_silence_resolves_an_error_and_its_return_starts_an_informed_attempt(scene, model):
     commit(scene.origin, {"inventory.yaml": "pages: [oops"})
     crash = json.loads(scene.production.crash())
@@ -190,6 +203,7 @@ async def test_routine_probes_tell_of_a_turn_and_a_dispatch_gets_its_anchor(scen
         assert (await scene.told("regressed"))["inventoryActionNodeId"] == "show-cart"
         running.deliver(scene.production.crash())
         error = await running.error_in("monitoring")
+        assert running.clients.ledger.actions.linked_to(error.key) == "show-cart"
         assert (await dispatch())["inventoryActionNodeId"] == "show-cart"
         assert (await dispatch(inventoryActionNodeId="show-version"))["attempt"].endswith("-2")
         assert running.last_attempt()["inventoryActionNodeId"] == "show-version"

@@ -6,6 +6,8 @@ import re
 import threading
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +16,7 @@ from tests.support.processes import free_port
 from tests.support.repos import commit, git
 from tests.support.temporal import soon
 from tracefix.desk import Desk
+from tracefix.errors import TracefixError
 from tracefix_app import service
 from tracefix_app.demo.scripted_model import call
 from tracefix_app.demo.shop import FILES, FIX, TEST, VERDICT
@@ -44,6 +47,7 @@ class Scene:
     model: object
     hosted: object
     port: int
+    folder: Path
 
     def script(self, **by_task):
         """Replies by a word in the task. Anything else is the first fix."""
@@ -93,9 +97,9 @@ class Scene:
 
 
 @pytest.fixture
-def scene(request, deploy, model, shop):
+def scene(request, deploy, model, shop, tmp_path):
     host = request.getfixturevalue(getattr(request, "param", "github"))
-    scene = Scene(deploy, model, host.create(shop), free_port())
+    scene = Scene(deploy, model, host.create(shop), free_port(), tmp_path)
     scene.script()
     return scene
 
@@ -197,6 +201,92 @@ async def test_a_person_s_push_during_a_follow_up_is_kept(scene, tmp_path):
     assert git(tmp_path / "after", "rev-parse", "HEAD^") == theirs
 
 
+async def test_a_request_outlasts_an_outage_and_nothing_is_pushed_to_the_base(
+    scene, shop, monkeypatch
+):
+    def refuse_once(number):
+        del talk.pull
+        raise TracefixError("The token has expired.")
+
+    monkeypatch.setattr("workflows.policies.LOOK_AGAIN_AFTER", timedelta(seconds=1), raising=False)
+    scene.script(rename=change("sum(prices)", "sum(prices, 0)"))
+    git(shop, "branch", "release")
+    tip = commit(shop, {"NOTES.md": "New."})
+    for branch in ("release", "main"):
+        await scene.do("push", shop, branch)
+    wanted = {"head": "main", "base": "release", "title": "Release", "body": ""}
+    number = (await scene.do("call", "POST", "/pulls", json=wanted)).json()["number"]
+    async with scene.running(hooks=True) as deployment:
+        (talk,) = (codebase.talk for codebase in deployment.clients.codebases.values())
+        await scene.do("add_webhook", deployment.hook, SECRET)
+        talk.pull = refuse_once
+        await scene.do("comment", number, "@tracefix rename", by="writer")
+        (reply,) = await scene.replies(number, 1)
+        assert await asyncio.to_thread(talk.head, "main") == tip
+
+    assert "I push nothing to `main`" in reply["body"]
+
+
+async def test_a_refused_change_is_not_reported_as_made(scene):
+    lines = iter([change("no such line", "another", "I renamed it.")])
+    scene.script(rename=lambda _: next(lines, [{"type": "text", "text": "Hm."}]))
+    number = await scene.do("open_pull", {"NOTES.md": "Mine."})
+    async with scene.running(limits={"turns": 2}) as deployment:
+        await scene.do("comment", number, "@tracefix rename", by="writer")
+        (reply,) = await scene.replies(number, 1)
+        await deployment.ended()
+
+    assert reply["body"].startswith("I pushed nothing.")
+
+
+async def test_upkeep_needs_approval_and_requests_wait_for_the_pause_and_end_with_the_merge(scene):
+    scene.script(flake8=change("sum(prices)", "sum(prices, 0)"))
+    async with scene.running({"publish": "approve"}) as deployment:
+        deployment.deliver()
+        deployment.order("approve", (await deployment.awaiting()).attempt.id)
+        await deployment.error_in("pr_opened")
+        (pull,) = await scene.do("pulls")
+        await scene.do("set_check", pull["head"]["sha"], "flake8", "failed", "No.")
+        repair = (await deployment.awaiting()).attempt
+        assert deployment.budget().attempts.taken == 0
+        clone = await scene.do("clone", pull["head"]["ref"], scene.folder / "theirs")
+        theirs = commit(clone, {"NOTES.md": "I have repaired it myself."})
+        await scene.do("push", clone, pull["head"]["ref"])
+        deployment.order("approve", repair.id)
+        assert (await deployment.ended(2))["outcome"] == "unaffected"
+        assert (await scene.do("pulls"))[0]["head"]["sha"] == theirs
+
+        deployment.order("pause")
+        await scene.do("comment", pull["number"], "@tracefix why?", by="writer")
+        await soon(lambda: deployment.last_attempt()["stage"] == "waiting for the budget")
+        await scene.do("merge", pull["number"])
+        request = await deployment.ended(3)
+
+    assert (request["outcome"], request["turns"]) == ("cancelled", 0)
+
+
+async def test_an_earlier_draft_that_is_reopened_and_closed_leaves_a_later_one_standing(scene):
+    async def turn(number, state):
+        await scene.do("call", "PATCH", f"/pulls/{number}", json={"state": state})
+        await soon(lambda: ledger.pulls.of(error.key)[number - 1].state == state)
+
+    async with scene.running() as deployment:
+        ledger = deployment.clients.ledger
+        await scene.draft(deployment)
+        error = await deployment.error_in("pr_opened")
+        await turn(1, "closed")
+        await turn(1, "open")
+        await soon(lambda: "reopened" in ledger.errors.get(error.key).standing.reason)
+        await turn(1, "closed")
+        await deployment.error_in("closed")
+        Desk(ledger, deployment.clients.redactor).dispatch(error.key, "a tester", "cli")
+        await deployment.error_in("pr_opened")
+        await turn(1, "open")
+        await turn(1, "closed")
+        workflow = deployment.temporal.get_workflow_handle(error.key.workflow_id)
+        assert (await workflow.query("standing"))["state"] == "pr_opened"
+
+
 async def test_ci_is_repaired_twice_at_most_and_not_where_the_base_fails_too(scene, shop):
     def repair(request):
         tries = len(
@@ -244,9 +334,16 @@ async def test_a_moved_base_is_merged_in_and_one_that_has_the_fix_closes_it(scen
 
         await move_base("percent_off(coupon) //", "(percent_off(coupon) or 0) //")
         error = await deployment.error_in("closed")
+        assert "test_an_unknown_coupon_is_ignored" in error.standing.reason
+        assert "The base has fixed this bug" in (await scene.replies(number, 2))[-1]["body"]
 
-    assert "test_an_unknown_coupon_is_ignored" in error.standing.reason
-    assert "The base has fixed this bug" in scene.hosted.comments(number)[-1]["body"]
+        commit(tmp_path / "merged", {"NOTES.md": "I want its test even so."})
+        await scene.do("push", tmp_path / "merged", branch)
+        await scene.do("call", "PATCH", f"/pulls/{number}", json={"state": "open"})
+        latest = deployment.clients.ledger.attempts.latest
+        await soon(lambda: sum(bool(one.ending) for one in latest()) == 4, 240)
+
+    assert scene.hosted.pulls()[0]["state"] == "open"
 
 
 async def test_a_fix_that_no_longer_applies_says_so_and_a_closed_one_is_remembered(scene, shop):

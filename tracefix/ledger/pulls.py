@@ -55,6 +55,10 @@ class Pulls:
         which = rows.attempt == watch.attempt.id if watch.attempt else rows.number == watch.number
         return next(iter(self._select(rows.repository == watch.repository, which)), None)
 
+    def opened_by(self, attempt: Attempt) -> Pull:
+        (record,) = self._select(pull_requests.c.attempt == attempt.id)
+        return record.pull
+
     def of(self, error: ErrorKey) -> list[PullRecord]:
         return self._select(of_error(pull_requests, error))
 

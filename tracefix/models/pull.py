@@ -24,6 +24,10 @@ class Pull(Value):
     """Of what it changes outside tests, by which the same fix is known again."""
 
     @property
+    def where(self) -> str:
+        return self.url or self.branch
+
+    @property
     def watch(self) -> "Watch":
         repository = self.attempt.error.repository
         return Watch(repository=repository, number=self.number, attempt=self.attempt)

@@ -12,6 +12,8 @@ from tracefix.models.proof import Deploy
 from tracefix.production.lineage import Lineage
 
 VERSION_SECONDS, VERSION_BYTES, VERSION_WORDS = 10, 65_536, 30
+LONGEST_WAIT = timedelta(days=30)
+"""For a deploy. After that, only one that is told of is noticed."""
 
 log = logging.getLogger("tracefix")
 
@@ -21,25 +23,37 @@ def why_live(
 ) -> str | None:
     if latest and lineage.holds_fix(latest.commit, is_trusted=True):
         return f"The {'forge' if latest.via == 'forge' else 'deploy webhook'} told of its deploy."
-    words = _version_words(str(config.version_url)) if config.version_url else []
-    if any(lineage.holds_fix(word, is_trusted=True) for word in words):
+    if any(lineage.holds_fix(word, is_trusted=True) for word in _version_words(config)):
         return "The version URL shows a commit that holds it."
     if config.delay is not None and since_merge >= timedelta(minutes=config.delay):
         return f"It is taken to be live {config.delay:g} minutes after its merge."
     return None
 
 
-def next_look(config: DeployConfig, merged_at: datetime, now: datetime) -> datetime:
+def is_rolled_back(config: DeployConfig, lineage: Lineage, latest: Deploy | None) -> bool:
+    """Only on git's word: a version URL that is down says nothing, and a delay overrules it."""
+    if config.delay is not None or not lineage.codebase.has_clone:
+        return False
+    running = [*([latest.commit] if latest else []), *_version_words(config)]
+    answers = {lineage.holds_fix(name, is_trusted=True) for name in running}
+    return answers - {None} == {False}
+
+
+def next_look(config: DeployConfig, merged_at: datetime, now: datetime) -> datetime | None:
     """A deploy that is told of needs no look, so the hourly one is only a safeguard."""
+    if now > merged_at + LONGEST_WAIT:
+        return None
     looks = [now + timedelta(seconds=config.poll_seconds if config.version_url else 3600)]
     if config.delay is not None:
         looks.append(merged_at + timedelta(minutes=config.delay))
     return min(looks)
 
 
-def _version_words(url: str) -> list[str]:
+def _version_words(config: DeployConfig) -> list[str]:
     """Whatever in the answer could be a hash or a tag, the longest first. None during a restart."""
-    body, deadline = b"", time.monotonic() + VERSION_SECONDS
+    if config.version_url is None:
+        return []
+    url, body, deadline = str(config.version_url), b"", time.monotonic() + VERSION_SECONDS
     try:
         with httpx.stream(
             "GET", url, timeout=VERSION_SECONDS, headers={"Accept-Encoding": "identity"}

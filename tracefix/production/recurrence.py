@@ -1,7 +1,7 @@
 """Whether a fixed error has come back, or has been silent for long enough."""
 
 from collections.abc import Callable, Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from tracefix.config.deploy import DeployConfig
 from tracefix.ledger.releases import Seen
@@ -17,6 +17,10 @@ def quiet_window(proof: Proof, config: DeployConfig) -> timedelta:
     return max(timedelta(hours=config.quiet_hours), min(wanted, LONGEST_WINDOW))
 
 
+def settled_at(proof: Proof, config: DeployConfig) -> datetime | None:
+    return proof.live_at and proof.live_at + timedelta(minutes=config.settle_minutes)
+
+
 def has_returned(
     proof: Proof,
     config: DeployConfig,
@@ -26,7 +30,7 @@ def has_returned(
 ) -> Seen | None:
     """Git decides where it knows the release. Otherwise the time does, unless the name is old."""
     assert proof.merged_at
-    settled = proof.live_at and proof.live_at + timedelta(minutes=config.settle_minutes)
+    settled = settled_at(proof, config)
     for seen in sightings:
         counts = holds_fix(seen.release) if seen.release else None
         if counts is None:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, cached_property
+from itertools import islice
 from typing import Any
 
 from tracefix import credential_files
@@ -18,12 +19,14 @@ from tracefix.models.attempt import Attempt
 from tracefix.models.follow_up import Errand, Exchange, FollowUp
 from tracefix.models.talk import PullView, Remark
 from tracefix.redact import Redactor
+from tracefix.redact.hidden import strip_hidden
 from tracefix.templates import render
 
 REPAIRS = 2
 CHECKS_READ = 3
 REMARK_CHARACTERS, CONVERSATION_CHARACTERS, DIFF_CHARACTERS = 8000, 40_000, 60_000
 EXCHANGES_REMEMBERED = 20
+LAST_WORDS, LAST_WORD_CHARACTERS = 3, 1500
 
 _QUOTED = re.compile(r"^ {0,3}>.*|^ {0,3}(```|~~~)(?s:.*?)(?:^ {0,3}\1|\Z)|`[^`\n]*`", re.MULTILINE)
 _ANY_MARKER = marker("").partition(" -->")[0]
@@ -37,7 +40,22 @@ def mentions(text: str, name: str) -> bool:
 
 def is_a_person_s(remark: Remark) -> bool:
     """tracefix may be using a person's own token, so its account alone does not tell."""
-    return not (remark.author.is_bot or (remark.author.is_us and _ANY_MARKER in remark.body))
+    return not (
+        remark.author.is_bot or (remark.author.is_us and _last_line(remark).startswith(_ANY_MARKER))
+    )
+
+
+def last_words(talk: Talk, number: int) -> str:
+    """What people with write access said last on a pull request."""
+    may_write = cache(talk.may_write)
+    said = (one for one in reversed(talk.remarks(number)) if one.body and is_a_person_s(one))
+    last = list(islice((one for one in said if may_write(one.author.login)), LAST_WORDS))
+    return "\n".join(f"{one.author.login}: {one.body[:LAST_WORD_CHARACTERS]}" for one in last[::-1])
+
+
+def _last_line(remark: Remark) -> str:
+    """Only there does a marker count, since our own text can quote anyone's."""
+    return remark.body.rstrip().rpartition("\n")[2]
 
 
 @dataclass(frozen=True)
@@ -58,13 +76,17 @@ class Survey:
 
     def _request(self, mention: str, since: datetime) -> FollowUp | None:
         may_write = cache(self.talk.may_write)
-        ours = "\n".join(remark.body for remark in self._remarks if remark.author.is_us)
+        answered = {_last_line(remark) for remark in self._remarks if remark.author.is_us}
         for position, remark in enumerate(self._remarks):
-            is_open = not (self._has(remark.key) or marker(f"reply/{remark.key}") in ours)
-            if not (is_open and remark.at >= since and is_a_person_s(remark)):
-                continue
-            said = self._tidied(remark)
-            if mentions(said.body, mention) and may_write(remark.author.login):
+            is_new = remark.at >= since and marker(f"reply/{remark.key}") not in answered
+            is_request = is_a_person_s(remark) and mentions(strip_hidden(remark.body), mention)
+            if (
+                is_new
+                and is_request
+                and not self._has(remark.key)
+                and may_write(remark.author.login)
+            ):
+                said = self._tidied(remark)
                 wish = render("remark", remark=said)
                 return self._told(Errand.REQUEST, remark.key, wish, self._remarks[:position], said)
         return None
@@ -102,22 +124,20 @@ class Survey:
         before: Sequence[Remark],
         remark: Remark | None = None,
     ) -> FollowUp:
-        shown, hearsay = (
-            self._fitted(before, remark),
-            self._tidy(self.pull.body, 2 * REMARK_CHARACTERS),
-        )
+        shown = self._fitted(before, remark)
+        description = self._tidy(self.pull.body, 2 * REMARK_CHARACTERS)
         follow_up = self._follow_up(errand, cause, remark=remark, wish=wish)
         prompt = render(
             "follow_up_opening",
             follow_up=follow_up,
-            description=hearsay,
+            description=description,
             diff=self._diff(),
             conversation=[render("remark", remark=one) for one in shown],
             left_out=len(before) - len(shown),
             memory=self.memory[-EXCHANGES_REMEMBERED:],
         )
         others = (one.body for one in shown if not remark or one.author != remark.author)
-        hearsay = "\n".join([hearsay, *others, "" if remark else wish])
+        hearsay = "\n".join([description, *others, "" if remark else wish])
         return follow_up.model_copy(update={"prompt": prompt, "hearsay": hearsay})
 
     def _follow_up(self, errand: Errand, cause: str, **more: Any) -> FollowUp:
@@ -156,7 +176,9 @@ class Survey:
         )
 
     def _tidy(self, text: str, length: int) -> str:
-        return self.redactor.untrusted(text)[:length]
+        """Both ends are kept, since a request often follows a pasted log."""
+        text, half = self.redactor.untrusted(text), length // 2
+        return text if len(text) <= length else f"{text[:half]}\n[cut]\n{text[-half:]}"
 
     def _has(self, cause: str) -> bool:
         return any(follow_up.cause == cause for follow_up in self.earlier)

@@ -1,0 +1,50 @@
+from types import SimpleNamespace
+
+import pytest
+
+from tracefix.config.graph import GraphConfig
+from tracefix.ledger.tables import now
+from tracefix.markdown import prose
+from tracefix.models.action import Action, Finding, Page, Reading
+from tracefix.models.attempt import Attempt
+from tracefix.models.error import Count, ErrorKey, Standing, Triage
+from tracefix.models.proof import News, Probe, Proof
+from tracefix.templates import render
+
+ATTEMPT = Attempt(error=ErrorKey(repository="shop", fingerprint="f"), number=1)
+ACTION = Action(id="pay", page=Page(path="/"), expected_outcome={"response": {"status_in": [200]}})
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("agent_opening", {"evidence": "It broke.", "command": None}),
+        ("review", {"wish": None, "error": "It broke.", "diff": "+"}),
+    ],
+)
+def test_the_action_is_a_section_of_its_own(name, values):
+    prompt = render(name, action=ACTION, **values)
+    assert "\n\n# The Action `pay`\n" in prompt
+    assert "1. The status is 200.\n\n# " in prompt
+
+
+def test_a_follow_up_is_told_whose_words_are_data():
+    system = render("follow_up_system", instructions="", graph=GraphConfig(), sees_production=False)
+    assert "other remarks" in system.partition("# Trust")[2]
+
+
+def test_a_reading_names_each_assertion_once():
+    reading = Reading(findings=[Finding(assertion="The status is 200", result="failed")])
+    probe = Probe.of_fix(ATTEMPT, "pay", "deploy").model_copy(update={"reading": reading})
+    proof = Proof(attempt=ATTEMPT, live_because="It was deployed.")
+    news = News(proof=proof, verdict="regressed", reason=reading.summary, probe=probe)
+    assert render("production", news=news, prose=prose) == (
+        "**Regressed in production.** It was deployed. The Action `pay`:\n\n- ❌ The status is 200"
+    )
+
+
+def test_an_issue_says_what_triage_really_chose():
+    standing = Standing(triage=Triage(decision="monitor", reasoning="Rare.", confidence=1))
+    record = SimpleNamespace(key=ATTEMPT.error, count=Count(), first_seen=now(), standing=standing)
+    body = render("issue", error="It broke.", record=record, tracker_url=None, prose=prose)
+    assert "Triage chose **monitor**" in body

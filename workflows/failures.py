@@ -1,0 +1,44 @@
+"""For activities that may fail without ending their workflow."""
+
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_exception
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An activity that has used up its tries. The worker's log has each of them."""
+
+    error: ActivityError
+
+    @property
+    def reason(self) -> str:
+        step, cause = self.error.activity_type, self.error.cause
+        if isinstance(cause, ApplicationError):
+            return cause.message
+        return f"The step {step} did not finish ({cause}); check the worker's log."
+
+    @property
+    def is_over_budget(self) -> bool:
+        cause = self.error.cause
+        return isinstance(cause, ApplicationError) and cause.type == "OverBudget"
+
+    @property
+    def asked_wait(self) -> timedelta:
+        cause = self.error.cause
+        return (isinstance(cause, ApplicationError) and cause.next_retry_delay) or timedelta()
+
+
+async def tried(work: Awaitable[T]) -> T | Failure:
+    """A cancellation arrives as an ActivityError too, and must not pass for a failure."""
+    try:
+        return await work
+    except ActivityError as error:
+        if is_cancelled_exception(error):
+            raise
+        return Failure(error)
