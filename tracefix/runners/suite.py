@@ -53,10 +53,17 @@ class Suite:
             setup = python.in_fresh_environment(setup, plan.test)
         return self._sandbox.snapshot(setup, plan.manifests)
 
-    def run(self, tree: Tree, paths: Sequence[str] = (), watch: Sequence[str] = ()) -> SuiteRun:
+    def run(
+        self,
+        tree: Tree,
+        paths: Sequence[str] = (),
+        watch: Sequence[str] = (),
+        command: str | None = None,
+    ) -> SuiteRun:
         """Test the tree; with `paths`, only those files, folders or `Result.name`s.
 
-        `watch` names the files whose exceptions are listed in `watched`.
+        `watch` names the files whose exceptions are listed in `watched`. A `command` is run in
+        place of the repository's own.
         """
         try:
             selection = _selection(tree, paths)
@@ -64,7 +71,7 @@ class Suite:
             if not self._plan.junit:
                 return SuiteRun(exit_code=2, problem=str(error))
             selection = []  # JUnit's names need not start with a file
-        job = self._job(tree, self.command)
+        job = self._job(tree, command or self.command)
         for runner in self._runners:
             job = runner.instrumented(job, self.base, selection, watch)
         if self._plan.junit:

@@ -12,6 +12,7 @@ import typer
 from tracefix.errors import InputError, TracefixError
 from tracefix_app.cli import (
     audit,
+    backtest,
     editor,
     graph,
     intake,
@@ -27,6 +28,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 for commands in (
     starting.app,
     single.app,
+    backtest.app,
     running.app,
     listing.app,
     steering.app,

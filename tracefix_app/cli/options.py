@@ -60,6 +60,19 @@ def read_events(name: str) -> list["ErrorEvent"]:
     return read_errors(read_bytes(name))
 
 
+def the_error(events: list["ErrorEvent"], file: str) -> "ErrorEvent":
+    """A log may show one error many times. Which of several to fix is not ours to guess."""
+    from tracefix.intake.fingerprint import fingerprint
+
+    distinct = {fingerprint(event): event for event in events}
+    if not events:
+        raise InputError(f"{file} reports no error, so there is nothing to fix.")
+    if len(distinct) > 1:
+        types = ", ".join(event.title[:40] for event in list(distinct.values())[:5])
+        raise InputError(f"{file} holds {len(distinct)} errors ({types}); keep only one in it.")
+    return events[-1]
+
+
 def required_config(path: Path | None) -> "Config":
     from tracefix.config.service import load
 

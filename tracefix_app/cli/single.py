@@ -1,6 +1,5 @@
 """Commands that take one error from a file."""
 
-import os
 import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +11,6 @@ from tracefix_app.cli import options, terminal
 from tracefix_app.cli.options import ActionId, AsJson, ErrorFile
 
 if TYPE_CHECKING:
-    from tracefix.models.event import ErrorEvent
     from tracefix_app.views import Document
 
 app = typer.Typer()
@@ -33,7 +31,7 @@ def fix(
     as_json: AsJson = False,
 ) -> None:
     """Fix one error on a new branch of a local repository. Run it again to resume."""
-    event = _the_error(options.read_events(file), file)
+    event = options.the_error(options.read_events(file), file)
     settings = options.optional_config(
         config, "model", "agent", "broker", "limits", "sandbox", "storage"
     )
@@ -43,7 +41,7 @@ def fix(
     import worker
     from tracefix_app import exporters, local_fix, logs, views
 
-    signal.signal(signal.SIGINT, _interrupt)
+    signal.signal(signal.SIGINT, terminal.interrupt)
     with (
         terminal.progress.status("Fixing"),
         exporters.exporting(),
@@ -74,7 +72,7 @@ def verify(
     from tracefix.redact import Redactor
     from tracefix_app import logs, verification, views
 
-    event, diff = _the_error(options.read_events(error), error), options.read_bytes(patch)
+    event, diff = options.the_error(options.read_events(error), error), options.read_bytes(patch)
     settings = options.optional_config(config, "sandbox", "storage").for_folder(repo)
     redactor = Redactor(settings.secrets())
     logs.start(redactor.text)
@@ -127,23 +125,3 @@ def inspect(
     for error, event in zip(errors, events, strict=True):
         terminal.say(f"{error['fingerprint']}  {error['title']}\n", "bold")
         terminal.say(error.get("evidence") or describe_error(event, with_locals=True))
-
-
-def _the_error(events: list["ErrorEvent"], file: str) -> "ErrorEvent":
-    """A log may show one error many times. Which of several to fix is not ours to guess."""
-    from tracefix.intake.fingerprint import fingerprint
-
-    distinct = {fingerprint(event): event for event in events}
-    if not events:
-        raise InputError(f"{file} reports no error, so there is nothing to fix.")
-    if len(distinct) > 1:
-        types = ", ".join(event.title[:40] for event in list(distinct.values())[:5])
-        raise InputError(f"{file} holds {len(distinct)} errors ({types}); keep only one in it.")
-    return events[-1]
-
-
-def _interrupt(*_: object) -> None:
-    """The attempt is durable, so there is nothing to wait for."""
-    terminal.progress.show_cursor()
-    os.write(2, b"\nStopped. Run the same command again to resume.\n")
-    os._exit(130)

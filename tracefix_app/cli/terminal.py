@@ -1,6 +1,7 @@
 """What people see: results on standard output, progress on standard error."""
 
 import json
+import os
 import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -84,3 +85,10 @@ def print_report(report: "Document") -> None:
         say(f"{'caution':>8}  {caution}", "yellow")
     colour = {"proven": "green", "rejected": "red"}.get(report["level"], "yellow")
     say(f"\n{report['level']}: {report['reason']}", f"bold {colour}")
+
+
+def interrupt(*_: object) -> None:
+    """The attempt is durable, so there is nothing to wait for."""
+    progress.show_cursor()
+    os.write(2, b"\nStopped. Run the same command again to resume.\n")
+    os._exit(130)
