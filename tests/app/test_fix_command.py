@@ -5,7 +5,6 @@ import threading
 import pytest
 
 from tests.support.command import COMMAND, TRACE, document, tracefix, write_config
-from tests.support.corpus import bug_names
 from tests.support.processes import eventually
 from tests.support.repos import git
 from tracefix_app.demo.scripted_model import call
@@ -47,9 +46,9 @@ def test_no_fix_is_exit_1_and_settings_come_from_a_file(model, shop, trace_file,
     assert (ended["outcome"], ended["branch"], ended["level"]) == ("over_budget", None, None)
 
 
-@pytest.mark.parametrize("name", bug_names("py-*"))
-def test_real_bugs_are_fixed_and_a_patch_that_breaks_the_suite_is_refused(model, make_bug, name):
-    bug = make_bug(name)
+def test_a_real_bug_is_fixed_and_a_patch_that_breaks_the_suite_is_refused(model, make_bug):
+    """The quickest of them. `benchmarks/backtest.py` does the same for all."""
+    bug = make_bug("py-tabulate-tuple-widths")
     model.turns = [
         [call("submit_verdict", canFix=True, rootCause="Scripted.", edits=bug.edits(patch))]
         for patch in ("breaks-suite", "good")
@@ -59,6 +58,6 @@ def test_real_bugs_are_fixed_and_a_patch_that_breaks_the_suite_is_refused(model,
 
     assert (fixed["outcome"], fixed["turns"]) == ("pr_opened", 2)
     assert "Your verdict was refused" in json.dumps(model.requests[1]["messages"][-1])
-    assert fixed["level"] in ("proven", "tested")
+    assert fixed["level"] == "proven"
     assert not bug.check_passes_on("main")
     assert bug.check_passes_on(fixed["branch"])
