@@ -155,9 +155,8 @@ class Repository:
 
     def remote_tags(self, remote: Remote) -> dict[str, str]:
         """What each tag points to. An annotated one is listed twice, its commit last."""
-        rows = os.fsdecode(
-            self._transfer("ls-remote", ["--tags"], remote, "refs/tags/*")
-        ).splitlines()
+        listing = self._transfer("ls-remote", ["--tags"], remote, "refs/tags/*")
+        rows = map(os.fsdecode, listing.splitlines())
         pairs = (row.removesuffix("^{}").split("\trefs/tags/") for row in rows)
         return {name: object_id for object_id, name in pairs}
 
@@ -233,7 +232,10 @@ class Tree:
         entry = self.entries.get(path)
         if entry is None or entry.mode == SUBMODULE:
             return None
-        return File(self.repository.git("cat-file", "blob", entry.id), entry.mode)
+        return File(self._blob(entry.id), entry.mode)
+
+    def _blob(self, object_id: str) -> bytes:
+        return self.repository.git("cat-file", "blob", object_id)
 
     def text(self, path: str) -> str | None:
         file = self.read(path)

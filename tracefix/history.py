@@ -51,7 +51,8 @@ class History:
         )
         rows, last = [], None
         for commit, number, subject, code in records:
-            rows += [f"-- {commit[:10]} {strip_hidden(subject)}"] * (commit != last)
+            if commit != last:
+                rows.append(f"-- {commit[:10]} {strip_hidden(subject)}")
             rows.append(f"{number}\t{code}")
             last = commit
         return rows

@@ -3,11 +3,12 @@
 import hashlib
 import uuid
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from tracefix.config.service import Config
 from tracefix.errors import InputError
 from tracefix.intake.fingerprint import fingerprint
-from tracefix.intake.glance import glance
+from tracefix.intake.glance import Glance, glance
 from tracefix.ledger.entries import Entry, Lead, Occurrence, Unusable
 from tracefix.ledger.inbox import SetAside
 from tracefix.models.error import ErrorKey
@@ -21,6 +22,14 @@ KEPT_OF_UNREADABLE = 64 * 1024
 REPEATS_KNOWN = 20_000
 
 
+class _Known(NamedTuple):
+    """What all events of one likeness share."""
+
+    error: ErrorKey
+    in_production: bool
+    release: str | None
+
+
 class Reception:
     def __init__(self, config: Config, redactor: Redactor) -> None:
         self._config, self._redactor = config, redactor
@@ -28,7 +37,7 @@ class Reception:
         self.receivers = {n: s for n, s in self._sources.items() if isinstance(s, Receiver)}
         self.pollers = {n: s for n, s in self._sources.items() if isinstance(s, Poller)}
         self.trackers = {n: s for n, s in self._sources.items() if isinstance(s, Tracker)}
-        self._repeats: dict[tuple[str, bytes], tuple[ErrorKey, bool, str | None]] = {}
+        self._repeats: dict[tuple[str, bytes], _Known] = {}
 
     def close(self) -> None:
         for source in self._sources.values():
@@ -42,20 +51,32 @@ class Reception:
         if seen is None:
             return self._read(source, delivery)
         if known := self._repeats.get((source, seen.likeness)):
-
-            def redacted() -> ErrorEvent:
-                (whole,) = self._read(source, delivery)
-                assert isinstance(whole, Occurrence)
-                return whole.redacted()
-
-            key, (error, is_live, release) = _event_key(seen.event_id), known
-            return [Occurrence(source, key, error, is_live, redacted, release=release, at=seen.at)]
+            return [self._repeat(source, delivery, seen, known)]
         match entries := self._read(source, delivery):
-            case [Occurrence(error=error, in_production=in_production, release=release)]:
+            case [Occurrence() as first]:
                 if len(self._repeats) >= REPEATS_KNOWN:
                     self._repeats.clear()
-                self._repeats[source, seen.likeness] = error, in_production, release
+                known = _Known(first.error, first.in_production, first.release)
+                self._repeats[source, seen.likeness] = known
         return entries
+
+    def _repeat(self, source: str, delivery: Delivery, seen: Glance, known: _Known) -> Occurrence:
+        """The delivery is read whole only if its event is to be stored."""
+
+        def redacted() -> ErrorEvent:
+            (whole,) = self._read(source, delivery)
+            assert isinstance(whole, Occurrence)
+            return whole.redacted()
+
+        return Occurrence(
+            source=source,
+            key=_event_key(seen.event_id),
+            error=known.error,
+            in_production=known.in_production,
+            redacted=redacted,
+            release=known.release,
+            at=seen.at,
+        )
 
     def _read(self, source: str, delivery: Delivery) -> list[Entry]:
         try:

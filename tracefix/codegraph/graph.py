@@ -10,7 +10,7 @@ from tracefix.codegraph.hierarchy import Hierarchy
 from tracefix.codegraph.project import Project, Source
 from tracefix.codegraph.records import last_name
 from tracefix.codegraph.resolver import Resolver
-from tracefix.codegraph.values import Defined, Instance
+from tracefix.codegraph.values import Defined, Instance, definitions_named
 
 MOST_POSSIBLE_CALLERS = 50
 MOST_POSSIBLE_TARGETS = 3
@@ -64,11 +64,8 @@ class TreeGraph:
             names += hierarchy.names_for(built)
             wanted.add(built)
         if any(each.is_class for each in wanted):
-            names += [
-                CLASS,
-                SUPER,
-                *(b.name for b in target.source.facts.bindings if b.value == CLASS),
-            ]
+            receivers = (b.name for b in target.source.facts.bindings if b.value == CLASS)
+            names += [CLASS, SUPER, *receivers]
         resolved, possible = [], []
         for source, use in self._uses_of(set(names)):
             if not use.is_call and not target.definition.is_property:
@@ -115,15 +112,7 @@ class TreeGraph:
         return list(dict.fromkeys(links))
 
     def _namesakes(self, source: Source, use: Use) -> list[Defined]:
-        candidates = (
-            Defined.at(other, index)
-            for other in map(
-                self._project.source, self._project.defining(last_name(use.expression))
-            )
-            if other
-            for index, definition in enumerate(other.definitions)
-            if last_name(definition.name) == last_name(use.expression)
-        )
+        candidates = definitions_named(self._project, last_name(use.expression))
         fitting = (each for each in candidates if _may_mean(source, use, each))
         found = list(islice(fitting, MOST_POSSIBLE_TARGETS + 1))
         return found if len(found) <= MOST_POSSIBLE_TARGETS else []
@@ -184,10 +173,8 @@ def _overload(resolver: Resolver, member: Defined, arity: int) -> list[Defined] 
 
 
 def _may_mean(source: Source, use: Use, target: Defined) -> bool:
-    if (
-        last_name(use.expression) != target.symbol.name
-        or source.language is not target.source.language
-    ):
+    is_namesake = last_name(use.expression) == target.symbol.name
+    if not is_namesake or source.language is not target.source.language:
         return False
     if not use.is_call:
         return target.definition.is_property

@@ -1,12 +1,11 @@
 """Which classes extend which, and which methods override which."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 from tracefix.codegraph.project import Project
 from tracefix.codegraph.records import INTERFACE, last_name
 from tracefix.codegraph.resolver import Resolver
-from tracefix.codegraph.values import Defined, Value
+from tracefix.codegraph.values import Defined, Value, definitions_named
 
 
 class Hierarchy:
@@ -53,7 +52,7 @@ class Hierarchy:
         # Far fewer classes define the method than descend from a popular base.
         return [
             method
-            for method in self._definitions(target.symbol.name)
+            for method in definitions_named(self._project, target.symbol.name)
             if (heir := self._owner(method))
             and heir != owner
             and (self._extends(heir, owner) or self._meets(heir, owner))
@@ -68,26 +67,17 @@ class Hierarchy:
         name = method.symbol.name
         return [found for each in classes for found in self._resolver.own_members(each, name)]
 
-    def _definitions(self, name: str) -> Iterator[Defined]:
-        for source in self._project.sources(self._project.defining(name)):
-            for index, definition in enumerate(source.definitions):
-                if last_name(definition.name) == name:
-                    yield Defined.at(source, index)
-
     def _extends(self, heir: Defined, ancestor: Defined) -> bool:
-        return any(
-            each in self._resolver.lineage(heir)[1:] for each in self._resolver.parts(ancestor)
-        )
+        above = self._resolver.lineage(heir)[1:]
+        return any(part in above for part in self._resolver.parts(ancestor))
 
     def _descendants(self, target: Defined) -> list[Defined]:
         found = [target]
         if required := self._required(target):
             # Any one of the methods may come from an embedded type.
-            methods = (method for name in required for method in self._definitions(name))
-            owners = dict.fromkeys(map(self._owner, methods))
-            found += [
-                each for each in owners if each and each != target and self._meets(each, target)
-            ]
+            methods = (m for name in required for m in definitions_named(self._project, name))
+            owners = dict.fromkeys(filter(None, map(self._owner, methods)))
+            found += [each for each in owners if each != target and self._meets(each, target)]
         seen = set(found)
         for parent in found:
             for name in self.names_for(parent):
@@ -121,10 +111,9 @@ class Hierarchy:
 
     def _meets(self, owner: Defined, interface: Defined) -> bool:
         required = self._required(interface)
-        is_type = (
-            owner.symbol.kind == "class" and owner.source.language is interface.source.language
-        )
-        return is_type and bool(required) and all(self._resolver.member(owner, n) for n in required)
+        if owner.symbol.kind != "class" or owner.source.language is not interface.source.language:
+            return False
+        return bool(required) and all(self._resolver.member(owner, n) for n in required)
 
     def _interfaces_met_by(self, owner: Defined) -> list[Defined]:
         if not owner.source.language.has_structural_interfaces:

@@ -73,9 +73,8 @@ class _JavaReader(Reader):
                 listed += parts(first(child))
         is_interface = node.type.startswith(("interface", "annotation"))
         bases = [self._expression(each) for each in listed]
-        self.open(
-            node, field_text(node, "name"), "interface" if is_interface else "class", bases=bases
-        )
+        name = field_text(node, "name")
+        self.open(node, name, "interface" if is_interface else "class", bases=bases)
         for component in parts(field(node, "parameters")):
             value = self._instance(field(component, "type"))
             self.define(component, field_text(component, "name"), "method", value=value, arity=0)

@@ -7,7 +7,7 @@ import re
 
 from tree_sitter import Node
 
-from tracefix.codegraph.facts import CALL, UNKNOWN, Binding, Facts, Language
+from tracefix.codegraph.facts import CALL, UNKNOWN, Facts, Language
 from tracefix.codegraph.javascript_definitions import (
     EXPORT,
     FUNCTION_VALUES,
@@ -35,8 +35,8 @@ class _JavaScriptReader(DefinitionReader):
                 "export_statement": self._export,
                 _CLASSES: self._class,
                 "type_alias_declaration enum_declaration internal_module": self._container,
-                " ".join(FUNCTION_VALUES): self._function,
-                f"function_declaration generator_function_declaration {METHODS}": self._function,
+                " ".join(FUNCTION_VALUES + METHODS): self._function,
+                "function_declaration generator_function_declaration": self._function,
                 "statement_block for_statement": self._block,
                 "for_in_statement catch_clause": self._header,
                 "lexical_declaration variable_declaration": self._declaration,
@@ -57,7 +57,7 @@ class _JavaScriptReader(DefinitionReader):
     def _publish(self, name: str, value: str) -> None:
         self._exported.add(name)
         if name != value:
-            self.facts.bindings.append(Binding(0, self.definitions[0].last_line + 1, name, value))
+            self.bind_at_end(name, value)
 
     def _import(self, node: Node) -> None:
         clause = first(node)
@@ -125,13 +125,12 @@ class _JavaScriptReader(DefinitionReader):
         value = self._expression(node) if value == UNKNOWN else value
         is_import = value.startswith("#") and CALL not in value
         if is_plain and not self.scope and not is_import:
-            self._variables[text(target)] = self.define(
-                where, text(target), "variable", value=value
-            )
+            name = text(target)
+            self._variables[name] = self.define(where, name, "variable", value=value)
+        elif is_plain:
+            self._destructure(target, value, where)
         else:
-            self._destructure(
-                target, value if is_plain else value.removesuffix(f".{DEFAULT}"), where
-            )
+            self._destructure(target, value.removesuffix(f".{DEFAULT}"), where)
 
     def _store(self, where: Node, target: Node | None, node: Node | None) -> None:
         if target is None or target.type not in ("identifier", "member_expression"):
@@ -146,30 +145,28 @@ class _JavaScriptReader(DefinitionReader):
         elif target.type == "identifier":
             self._reassign(where, name, value)
         else:
-            owner = name.rpartition(".")[0]
-            is_defined = _DOTTED.fullmatch(name) and self._name(
-                where, name.removeprefix("this."), value, "method"
-            )
-            if is_defined and owner in self._variables:
-                index = self._variables.pop(owner)
-                self.amend(
-                    index,
-                    kind="class",
-                    bases=[self.definitions[index].value.removesuffix(f".{CALL}")],
-                )
-            if owner:
-                self.assign(where, name, self._expression(node))
-            elif not is_defined:
-                self._inherit(name, value)
+            self._store_member(where, name, node)
+
+    def _store_member(self, where: Node, name: str, node: Node | None) -> None:
+        owner, value = name.rpartition(".")[0], unwrapped(node)
+        method = name.removeprefix("this.")
+        is_defined = _DOTTED.fullmatch(name) and self._name(where, method, value, "method")
+        if is_defined and owner in self._variables:  # a variable that gains a method is a class
+            index = self._variables.pop(owner)
+            base = self.definitions[index].value.removesuffix(f".{CALL}")
+            self.amend(index, kind="class", bases=[base])
+        if owner:
+            self.assign(where, name, self._expression(node))
+        elif not is_defined:
+            self._inherit(name, value)
 
     def _inherit(self, heir: str, prototype: Node | None) -> None:
         """`Heir.prototype = Object.create(Base.prototype)`, or `= new Base()`."""
         if field_text(prototype, "function") == "Object.create":
             prototype = first(field(prototype, "arguments"))
         if heir in self._classes:
-            self.amend(
-                self._classes[heir], bases=[self._expression(prototype).removesuffix(f".{CALL}")]
-            )
+            base = self._expression(prototype).removesuffix(f".{CALL}")
+            self.amend(self._classes[heir], bases=[base])
 
     def _reassign(self, where: Node, name: str, value: Node | None) -> None:
         declarer = next((s for s in self.enclosing() if self.is_bound(name, [s])), 0)
@@ -211,9 +208,9 @@ class _JavaScriptReader(DefinitionReader):
         if callee and not (node.type == "decorator" and callee.type == "call_expression"):
             self._done.add(callee.id)
             called = self._expression(callee)
-            self.use(
-                callee, re.sub(r"\.(call|apply)$", "", called) if called != "this.call" else called
-            )
+            if called != "this.call":
+                called = re.sub(r"\.(call|apply)$", "", called)
+            self.use(callee, called)
 
     def _element(self, node: Node) -> None:
         if (tag := field(node, "name")) and (tag.type != "identifier" or text(tag)[:1].isupper()):

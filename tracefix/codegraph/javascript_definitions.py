@@ -12,7 +12,7 @@ from tracefix.codegraph.reading import Reader, field, field_text, first, parts
 from tracefix.syntax import text
 
 FUNCTION_VALUES = ("function_expression", "generator_function", "arrow_function")
-METHODS = "method_definition method_signature abstract_method_signature"
+METHODS = ("method_definition", "method_signature", "abstract_method_signature")
 _PROTOTYPE = re.compile(r"(?<![\w$.])([\w$]++)\.prototype\b")
 EXPORT = re.compile(r"(?:module\.)?exports\.([\w$]+)")
 
@@ -50,9 +50,8 @@ class DefinitionReader(Reader):
                 self._names[(field(member, "value") or member).id] = f"{name}.{key}", "method"
             elif key:
                 self._done.add(member.id)
-                self.assign(
-                    member, f"{name}.{key}", self._expression(field(member, "value") or member)
-                )
+                held = self._expression(field(member, "value") or member)
+                self.assign(member, f"{name}.{key}", held)
         return True
 
     def _class(self, node: Node) -> None:
@@ -80,12 +79,9 @@ class DefinitionReader(Reader):
 
     def _function(self, node: Node) -> None:
         own, words = key_of(node), {child.type for child in node.children}
-        name, kind = self._names.get(
-            node.id, (own, "method" if node.type in METHODS else "function")
-        )
-        has_owner = kind == "method" and (
-            "." in name or self.definitions[self.scope].kind in ("class", "interface")
-        )
+        own_kind: Kind = "method" if node.type in METHODS else "function"
+        name, kind = self._names.get(node.id, (own, own_kind))
+        has_owner = kind == "method" and ("." in name or self._is_in_a_class())
         is_static, is_arrow = "static" in words, node.type == "arrow_function"
         if name in self._constructors and kind == "function" and not is_arrow:
             self.open(node, name, "class")
@@ -98,13 +94,15 @@ class DefinitionReader(Reader):
                 value = self._expression(field(node, "body"))
             self.open(node, name, kind, value=value, is_property=is_property, is_static=is_static)
         self._function_scopes.add(self.scope)
-        if body := field(node, "body"):
-            self._done.update([body.id] if body.type == "statement_block" else [])
+        if (body := field(node, "body")) and body.type == "statement_block":
+            self._done.add(body.id)
         if not is_arrow or (has_owner and "." not in name):
             self.bind("this", (CLASS if is_static else THIS) if has_owner else UNKNOWN)
-        for parameter in parts(field(node, "parameters")) or node.children_by_field_name(
-            "parameter"
-        ):
+        self._parameters(node)
+
+    def _parameters(self, function: Node) -> None:
+        bare = function.children_by_field_name("parameter")  # as in `x => x`
+        for parameter in parts(field(function, "parameters")) or bare:
             pattern, value = field(parameter, "pattern"), declared(field(parameter, "type"))
             self._destructure(pattern or parameter, value)
             if any(c.type in ("accessibility_modifier", "readonly") for c in parameter.children):
@@ -120,6 +118,9 @@ class DefinitionReader(Reader):
         value = f"{self._expression(field(node, 'right'))}.{ITEM}" if is_of else UNKNOWN
         self._destructure(field(node, "left") or field(node, "parameter"), value)
 
+    def _is_in_a_class(self) -> bool:
+        return self.definitions[self.scope].kind in ("class", "interface")
+
     def _function_scope(self) -> int:
         return next((scope for scope in self.enclosing() if scope in self._function_scopes), 0)
 
@@ -134,9 +135,8 @@ class DefinitionReader(Reader):
                     self.bind(text(node), f"{value}.{text(node)}", after)
                 case "pair_pattern":
                     is_plain = key_of(node) and value.count(".") < 8
-                    pending.append(
-                        (field(node, "value"), f"{value}.{key_of(node)}" if is_plain else UNKNOWN)
-                    )
+                    member = f"{value}.{key_of(node)}" if is_plain else UNKNOWN
+                    pending.append((field(node, "value"), member))
                 case "assignment_pattern" | "object_assignment_pattern":
                     pending.append((field(node, "left"), value))
                 case "object_pattern":
@@ -146,13 +146,12 @@ class DefinitionReader(Reader):
 
     def _field(self, node: Node) -> None:
         name, given = key_of(node), field(node, "value")
-        if not name or self.definitions[self.scope].kind not in ("class", "interface"):
+        if not name or not self._is_in_a_class():
             return
         if not self._name(node, name, given, "method"):
             value = declared(field(node, "type"))
-            self.define(
-                node, name, "variable", value=self._expression(given) if value == UNKNOWN else value
-            )
+            value = self._expression(given) if value == UNKNOWN else value
+            self.define(node, name, "variable", value=value)
         if given:
             self.assign(node, f"this.{name}")
 

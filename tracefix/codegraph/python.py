@@ -128,7 +128,7 @@ class _Reader:
             if node.type == "comment":
                 continue
             if node.type != "identifier":
-                name = node.named_child(0) or node if node.named_child_count else node
+                name = next(iter(node.named_children), node)
                 if "splat" in node.type or "splat" in name.type:
                     value = FOREIGN
                 elif receiver == UNKNOWN:

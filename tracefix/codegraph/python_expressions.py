@@ -5,6 +5,7 @@ import re
 from tree_sitter import Node
 
 from tracefix.codegraph.facts import CALL, FOREIGN, ITEM, MANY, SUPER, THIS, UNKNOWN
+from tracefix.codegraph.reading import LONGEST_CHAIN
 from tracefix.syntax import text
 
 _DOTTED = re.compile(r"[^\W\d][\w.]*")
@@ -21,13 +22,12 @@ _COLLECTIONS = {
     *("list", "set", "frozenset", "tuple", "deque", "sequence", "collection"),
     *("iterable", "iterator", "generator", "asynciterable", "asynciterator"),
 }
-_LONGEST_CHAIN = 24
 _LONGEST_ANNOTATION = 300
 
 
 def expression(node: Node | None) -> str:
     tail = ""
-    for _ in range(_LONGEST_CHAIN):
+    for _ in range(LONGEST_CHAIN):
         if node is None:
             break
         kind = node.type

@@ -79,6 +79,10 @@ class Reader:
         self.facts.bindings.append(Binding(self.scope, line, name, value))
         self._locals[self.scope].add(name)
 
+    def bind_at_end(self, name: str, value: str) -> None:
+        """In the module's scope, and after its last line, where all of its names are known."""
+        self.facts.bindings.append(Binding(0, self.definitions[0].last_line + 1, name, value))
+
     def use(self, node: Node, expression: str, **details: Any) -> None:
         self.facts.uses.append(Use(self.scope, node.end_point[0] + 1, expression, **details))
 
@@ -92,9 +96,7 @@ class Reader:
         name = expression.partition(".")[0]
         if f"::{name}" not in self._locals[0]:
             self._locals[0].add(f"::{name}")
-            self.facts.bindings.append(
-                Binding(0, self.definitions[0].last_line + 1, f"::{name}", name)
-            )
+            self.bind_at_end(f"::{name}", name)
         return f"::{expression}"
 
     def enclosing(self) -> list[int]:

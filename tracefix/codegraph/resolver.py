@@ -119,11 +119,12 @@ class Resolver:
         while True:
             around = Defined.at(source, scope)
             kind = around.definition.kind
-            if kind not in ("class", "interface") or here is not None:
-                found = self._declared(source, scope, name, here, kind in ("class", "interface"))
+            is_class = kind in ("class", "interface")
+            if not is_class or here is not None:
+                found = self._declared(source, scope, name, here, methods=is_class)
                 if found is not None:
                     return found
-            is_implicit = source.language.has_implicit_this and kind in ("class", "interface")
+            is_implicit = source.language.has_implicit_this and is_class
             if is_implicit and (members := self.member(around, name)):
                 return members
             if scope == 0:

@@ -55,9 +55,8 @@ class _RubyReader(Reader):
         name, owner = field(node, "name"), field_text(node, "object")
         self._names.update(each.id for each in (name, first(name)) if each)
         is_static = bool(owner) or node.start_byte < self._singleton_end
-        dotted = text(name) if owner in ("", "self") else f"{owner}.{text(name)}"
-        if owner == self.definitions[self.scope].name:
-            dotted = text(name)
+        is_own = owner in ("", "self", self.definitions[self.scope].name)
+        dotted = text(name) if is_own else f"{owner}.{text(name)}"
         is_method = owner or self.nearest("class")
         self.open(node, dotted, "method" if is_method else "function", is_static=is_static)
         self._parameters(node)

@@ -1,10 +1,12 @@
 """What an expression can stand for. An empty list of these means that nothing is known."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tracefix.codegraph import Symbol
 from tracefix.codegraph.facts import Definition
-from tracefix.codegraph.project import Source
+from tracefix.codegraph.project import Project, Source
+from tracefix.codegraph.records import last_name
 
 
 @dataclass(frozen=True)
@@ -52,3 +54,11 @@ class Outside:
 
 
 Value = Defined | Instance | Module | Many | Outside
+
+
+def definitions_named(project: Project, name: str) -> Iterator[Defined]:
+    """A file is unpacked only when the caller comes to it."""
+    for source in filter(None, map(project.source, project.defining(name))):
+        for index, definition in enumerate(source.definitions):
+            if last_name(definition.name) == name:
+                yield Defined.at(source, index)

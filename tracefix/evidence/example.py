@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import PurePosixPath
 
 from tracefix import syntax
@@ -26,27 +26,26 @@ def _calling(stack: list[Stop], graph: Graph) -> Iterator[Stop]:
     for symbol in filter(None, (stop.symbol for stop in stack[:2])):
         for link in islice(reach.tests_of(graph, symbol), 50):
             if link.is_resolved and ":" not in link.source.path:
-                test = link.source if link.source.kind != "module" else None
-                yield Stop(link.source.path, link.line, test)
+                yield Stop.inside(link.source, link.line)
 
 
 def _in_namesake_file(stack: list[Stop], bench: Workbench, graph: Graph | None) -> list[Stop]:
-    files = [
-        path for path in bench.tree.entries if looks_like_test(path) and syntax.grammar_of(path)
-    ]
-    files = [path for path in files if not re.search(r"__init__|conftest", path)]
+    files = list(filter(_may_hold_tests, bench.tree.entries))
     stems = [PurePosixPath(stop.path).stem.strip("_").lower() for stop in stack]
     namesakes = (p for stem in stems for p in files if stem in PurePosixPath(p).name.lower())
-    path = next(namesakes, None) or next(
-        (p for p in files if "test" in PurePosixPath(p).name), None
-    )
-    if path is None:
+    others = (p for p in files if "test" in PurePosixPath(p).name)
+    if (path := next(chain(namesakes, others), None)) is None:
         return []
     tests = filter(reach.is_test, graph.symbols_in(path) if graph else [])
     named = [
         Stop(path, test.first_line, test) for test in tests if test.kind in ("function", "method")
     ]
     return named or [Stop(path, _FIRST_TEST_IS_AROUND_LINE, None)]
+
+
+def _may_hold_tests(path: str) -> bool:
+    is_support = "__init__" in path or "conftest" in path
+    return not is_support and looks_like_test(path) and syntax.grammar_of(path) is not None
 
 
 def _words(stop: Stop) -> set[str]:

@@ -39,16 +39,13 @@ def lay_out(excerpts: Iterable[Excerpt], read: Callable[[str], list[str]], room:
             room -= cost
             files[excerpt.path].lines |= new
             files[excerpt.path].notes += filter(None, [excerpt.note])
-    return [
-        "\n".join(
-            [
-                f"## {path}",
-                *(f"- {note}" for note in dict.fromkeys(file.notes)),
-                fenced("\n".join(_rows(read(path), sorted(file.lines))), ""),
-            ]
-        )
-        for path, file in files.items()
-    ]
+    return [_section(path, file, read(path)) for path, file in files.items()]
+
+
+def _section(path: str, file: _File, source: list[str]) -> str:
+    notes = (f"- {note}" for note in dict.fromkeys(file.notes))
+    code = fenced("\n".join(_rows(source, sorted(file.lines))), "")
+    return "\n".join([f"## {path}", *notes, code])
 
 
 def _rows(source: list[str], numbers: list[int]) -> Iterator[str]:

@@ -52,9 +52,10 @@ def _past(history: History, stack: list[Stop], released: str | None) -> list[str
     elif released:
         files = list(dict.fromkeys(stop.path for stop in own))[:10]
         touching = history.since(released, *files, most=10)
+        where = "the files on the stack" if files else "the repository"
         sections.append(
             f"# Since the release\n\nIt was {released[:12]}, {history.count_since(released)} "
-            f"commit(s) ago. {'These' if touching else 'None'} touched the files on the stack."
+            f"commit(s) ago. {'These' if touching else 'None'} touched {where}."
         )
         if touching:
             diff = history.diff_since(released, *files[:3]) if files else ""

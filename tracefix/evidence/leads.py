@@ -22,7 +22,7 @@ _IMPORT = re.compile(r"\s{0,4}(import|from|use|using|require\w*|package)\b|.*\br
 
 def on_the_stack(stack: list[Stop], what: str, top_rank: float) -> Iterator[Excerpt]:
     for depth, stop in enumerate(stack[:30]):
-        note = f"{stop}: {f'raised {what}' if depth == 0 else f'on the stack, {depth} out'}"
+        note = f"{stop}: on the stack, {depth} out" if depth else f"{stop}: raised {what}"
         yield Excerpt(top_rank - 3 * depth, stop.path, _around(stop, 8 if depth else 20), note)
         whole = _whole(stop.symbol) if stop.symbol else frozenset()
         wider = whole if 0 < len(whole) <= WHOLE_FUNCTION else _around(stop, 50)
@@ -79,10 +79,9 @@ class Leads:
         places = self.graph.assignments(name)
         likely = self._likely([symbol for symbol, _ in places])
         for symbol, line in [place for place in places if place[0] in likely][:COMMON_NAME]:
-            stop = Stop(symbol.path, line, symbol if symbol.kind != "module" else None)
-            yield Excerpt(
-                76 - 2 * len(likely), stop.path, _around(stop, 5), f"{stop}: sets `{name}`"
-            )
+            stop = Stop.inside(symbol, line)
+            note = f"{stop}: sets `{name}`"
+            yield Excerpt(76 - 2 * len(likely), stop.path, _around(stop, 5), note)
 
     def _callees(self, stop: Stop, caller: Symbol, depth: int) -> Iterator[Excerpt]:
         """Calls made before the line ran and may have made the bad value. Later ones never ran."""
@@ -100,14 +99,10 @@ class Leads:
     def _callers(self, symbol: Symbol) -> Iterator[Excerpt]:
         links = reach.callers_of(self.graph, symbol)
         for index, link in enumerate([x for x in links if not looks_like_test(x.source.path)][:8]):
-            caller = link.source if link.source.kind != "module" else None
-            stop = Stop(link.source.path, link.line, caller)
-            note = (
-                f"{stop}: {'calls' if link.is_resolved else 'possibly calls'} `{symbol.qualified}`"
-            )
-            yield Excerpt(
-                (68 if link.is_resolved else 44) - 3 * index, stop.path, _around(stop, 4), note
-            )
+            stop = Stop.inside(link.source, link.line)
+            rank, calls = (68, "calls") if link.is_resolved else (44, "possibly calls")
+            note = f"{stop}: {calls} `{symbol.qualified}`"
+            yield Excerpt(rank - 3 * index, stop.path, _around(stop, 4), note)
 
     def _relatives(self, symbol: Symbol, depth: int) -> Iterator[Excerpt]:
         for base in self.graph.bases(symbol)[:1]:
@@ -121,9 +116,8 @@ class Leads:
         """Of a common name, only the uses in files on the stack."""
         ours = [symbol for symbol in dict.fromkeys(symbols) if not looks_like_test(symbol.path)]
         if len(ours) > COMMON_NAME:
-            ours = [
-                symbol for symbol in ours if any(stop.path == symbol.path for stop in self.stack)
-            ]
+            files = {stop.path for stop in self.stack}
+            ours = [symbol for symbol in ours if symbol.path in files]
         return ours if len(ours) <= COMMON_NAME else []
 
 

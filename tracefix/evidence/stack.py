@@ -18,10 +18,13 @@ class Stop(NamedTuple):
     symbol: Symbol | None
     """The function around it, if the graph knows one."""
 
+    @classmethod
+    def inside(cls, symbol: Symbol, line: int) -> "Stop":
+        return cls(symbol.path, line, None if symbol.kind == "module" else symbol)
+
     def __str__(self) -> str:
-        return (
-            f"`{self.symbol.qualified}`, line {self.line}" if self.symbol else f"line {self.line}"
-        )
+        line = f"line {self.line}"
+        return f"`{self.symbol.qualified}`, {line}" if self.symbol else line
 
 
 def with_linked_frames(event: ErrorEvent, bench: Workbench) -> ErrorEvent:
@@ -47,7 +50,7 @@ def _stops(frames: Sequence[Frame], bench: Workbench, graph: Graph | None) -> It
         if (path := frame.repo_path) and (source := bench.readable_lines(path)):
             line = _line_today(frame, source, graph.symbols_in(path) if graph else [])
             around = graph.at(path, line) if graph else None
-            yield Stop(path, line, around if around and around.kind != "module" else None)
+            yield Stop.inside(around, line) if around else Stop(path, line, None)
 
 
 def _line_today(frame: Frame, source: list[str], symbols: list[Symbol]) -> int:

@@ -58,11 +58,9 @@ def nudges(name: str, repo: HostedRepo, delivery: Delivery, ours: OpenPulls) -> 
 
 def deploy(name: str, repo: HostedRepo, delivery: Delivery) -> tuple[Deploy, str | None] | None:
     is_deploy = delivery.headers.get("x-github-event", "").strip().lower() == "deployment_status"
-    return (
-        telling.from_forge(name, _document(delivery.body))
-        if is_deploy and repo.deploy.forge_events
-        else None
-    )
+    if not (is_deploy and repo.deploy.forge_events):
+        return None
+    return telling.from_forge(name, _document(delivery.body))
 
 
 def _document(body: bytes) -> Node:

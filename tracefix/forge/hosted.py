@@ -89,9 +89,7 @@ class Hosted(ABC):
     @needs(pull_requests="read")
     def state_of(self, pull: Pull) -> PullState:
         found = self._look_up(f"/pulls/{pull.number}")
-        if found and found["merged"]:
-            return PullState.MERGED
-        return PullState.OPEN if found and found["state"] == "open" else PullState.CLOSED
+        return pull_state(found) if found else PullState.CLOSED
 
     @needs(pull_requests="read")
     def open_fixes(self) -> list[OpenFix]:
@@ -99,8 +97,7 @@ class Hosted(ABC):
         return [
             OpenFix(branch=pull["head"]["ref"], commit=pull["head"]["sha"], url=pull["html_url"])
             for pull in pulls
-            if pull["head"]["ref"].startswith(BRANCH_PREFIX)
-            and (pull["head"]["repo"] or {}).get("full_name") == pull["base"]["repo"]["full_name"]
+            if pull["head"]["ref"].startswith(BRANCH_PREFIX) and not is_from_a_fork(pull)
         ]
 
     def close(self) -> None:
@@ -167,3 +164,14 @@ class Hosted(ABC):
 
 def pull_request(pull: Mapping[str, Any]) -> PullRequest:
     return PullRequest(url=pull["html_url"], number=pull["number"])
+
+
+def pull_state(pull: Mapping[str, Any]) -> PullState:
+    if pull["merged"]:
+        return PullState.MERGED
+    return PullState.OPEN if pull["state"] == "open" else PullState.CLOSED
+
+
+def is_from_a_fork(pull: Mapping[str, Any]) -> bool:
+    """A fork that was deleted leaves no repository in the head."""
+    return bool((pull["head"]["repo"] or {}).get("full_name") != pull["base"]["repo"]["full_name"])

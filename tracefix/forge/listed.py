@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from tracefix.errors import TracefixError
-from tracefix.git import SUBMODULE, Changes, Entry, File, Repository, Tree
+from tracefix.git import Changes, Entry, Repository, Tree
 
 _FOLDER = "40000"
 
@@ -36,11 +36,8 @@ class ListedTree(Tree):
     def __repr__(self) -> str:
         return f"ListedTree({self.id})"
 
-    def read(self, path: str) -> File | None:
-        entry = self.entries.get(path)
-        if entry is None or entry.mode == SUBMODULE:
-            return None
-        return File(self._read_blob(entry.id), entry.mode)
+    def _blob(self, object_id: str) -> bytes:
+        return self._read_blob(object_id)
 
     def changed(self, changes: Changes) -> "ListedTree":
         entries, written = dict(self.entries), {}

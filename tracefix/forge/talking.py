@@ -13,11 +13,10 @@ from urllib.parse import quote
 
 from tracefix.errors import TracefixError, TransientError
 from tracefix.forge.access import Permissions, needs
-from tracefix.forge.hosted import Hosted
+from tracefix.forge.hosted import Hosted, is_from_a_fork, pull_state
 from tracefix.forge.limits import fit_body, fit_title
 from tracefix.forge.talk import FAILURES, LABEL, marker
 from tracefix.git import Changes, Tree
-from tracefix.models.pull import PullState
 from tracefix.models.talk import (
     Change,
     CiCheck,
@@ -227,18 +226,17 @@ class Talking(Hosted):
 
     def _pull_view(self, pull: Any) -> PullView:
         head, base = pull["head"], pull["base"]
-        unmerged = PullState.OPEN if pull["state"] == "open" else PullState.CLOSED
         return PullView(
             number=pull["number"],
             url=pull["html_url"],
-            state=PullState.MERGED if pull["merged"] else unmerged,
+            state=pull_state(pull),
             title=pull["title"],
             body=pull["body"] or "",
             author=self._person(pull["user"]),
             branch=head["ref"],
             head=head["sha"],
             base=base["ref"],
-            is_fork=(head["repo"] or {}).get("full_name") != base["repo"]["full_name"],
+            is_fork=is_from_a_fork(pull),
             # Until the merge, GitHub names a trial merge here.
             merge_commit=pull["merge_commit_sha"] if pull["merged"] else None,
         )
@@ -268,7 +266,9 @@ class Talking(Hosted):
 
 def verdict(outcome: str | None) -> Literal["passed", "failed", "pending"]:
     """A run that was cancelled, or waits for a person, says nothing of the code yet."""
-    return "failed" if outcome in FAILURES else "passed" if outcome in _PASSES else "pending"
+    if outcome in FAILURES:
+        return "failed"
+    return "passed" if outcome in _PASSES else "pending"
 
 
 def is_the_label(label: Any) -> bool:

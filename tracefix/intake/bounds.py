@@ -24,28 +24,26 @@ _MAX_NAME = 200
 _LOCALS_A_STACK = 16_000
 _LOCALS_A_CAUSE = 4000
 
+_NAMES = (
+    *("type", "level", "platform", "environment", "release", "transaction", "event_id"),
+    *("project", "service"),
+)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LAST_WORD = re.compile(r"[^\s\"',]{0,150}\Z")
 
 
 def bounded(event: ErrorEvent) -> ErrorEvent:
-    names = ("type", "level", "platform", "environment", "release", "transaction", "event_id")
-    return _with(
-        event,
-        {
-            name: _optional(getattr(event, name), _MAX_NAME)
-            for name in (*names, "project", "service")
-        }
-        | {
-            "message": _clip(event.message, _MAX_MESSAGE),
-            "frames": _stack(event.frames, _MAX_FRAMES, _LOCALS_A_STACK),
-            "causes": [_cause(cause) for cause in _both_ends(event.causes, _MAX_CAUSES)],
-            "breadcrumbs": [_breadcrumb(crumb) for crumb in event.breadcrumbs[-_MAX_BREADCRUMBS:]],
-            "tags": _table(event.tags, _MAX_TAGS),
-            "labels": _table(event.labels, _MAX_TAGS),
-            "request": _optional(event.request, _MAX_VALUE),
-        },
-    )
+    names = {field: bounded_name(getattr(event, field)) for field in _NAMES}
+    changes = {
+        "message": _clip(event.message, _MAX_MESSAGE),
+        "frames": _stack(event.frames, _MAX_FRAMES, _LOCALS_A_STACK),
+        "causes": [_cause(cause) for cause in _both_ends(event.causes, _MAX_CAUSES)],
+        "breadcrumbs": [_breadcrumb(crumb) for crumb in event.breadcrumbs[-_MAX_BREADCRUMBS:]],
+        "tags": _table(event.tags, _MAX_TAGS),
+        "labels": _table(event.labels, _MAX_TAGS),
+        "request": _optional(event.request, _MAX_VALUE),
+    }
+    return _with(event, names | changes)
 
 
 def bounded_name(name: str | None) -> str | None:

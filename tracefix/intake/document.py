@@ -94,7 +94,7 @@ class Node:
         return [(key, row[1]) for row in rows if len(row) == 2 and (key := row[0].text())]
 
     def text(self) -> str | None:
-        return str(self.value) or None if type(self.value) in (str, int, float) else None
+        return (str(self.value) or None) if type(self.value) in (str, int, float) else None
 
     def shown(self) -> str:
         """Any value, as a person would read it."""

@@ -48,12 +48,11 @@ def glance(body: bytes, routed_by_tags: Sequence[str]) -> Glance | None:
             event["type"].value,
             event["environment"].value,
             event["release"].value,
+            event["contexts"]["otel"]["resource"]["service.name"].value,
+            sentry_hooks.project_of(document) if event is not document else None,
         ]
-        facts += [event["contexts"]["otel"]["resource"]["service.name"].value]
-        facts += [sentry_hooks.project_of(document) if event is not document else None]
-        return Glance(
-            hashlib.sha256(to_json(facts)).digest(), identifier, sentry.occurred_at(event)
-        )
+        likeness = hashlib.sha256(to_json(facts)).digest()
+        return Glance(likeness, identifier, sentry.occurred_at(event))
     return None
 
 

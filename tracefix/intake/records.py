@@ -4,6 +4,7 @@ from datetime import datetime
 from itertools import islice
 
 from tracefix.intake.bounds import bounded
+from tracefix.intake.chain import event_of
 from tracefix.intake.document import Node
 from tracefix.intake.stacks import read_exception
 from tracefix.intake.traces.finding import find_traces
@@ -81,8 +82,7 @@ class Record:
         kind = self.text(*_TYPE)
         message = detail if kind and detail else ": ".join(filter(None, [said, detail]))
         if chain := self._structlog_chain() or self._logback_chain():
-            surfaced, *causes = chain
-            return ErrorEvent(**dict(surfaced), causes=causes[::-1])
+            return event_of(reversed(chain))
         for stack in filter(None, map(self.text, _STACK)):
             if (error := read_exception(kind, message, stack)).frames:
                 return error

@@ -111,9 +111,8 @@ def _frame(frame: Node) -> Frame | None:
     if not (path or function or module):
         return None
     line = (frame["lineno"] or frame["lineNo"]).count()
-    code = frame.name("context_line") or _name(
-        dict(frame["context"].pairs()).get(str(line), Node())
-    )
+    context = dict(frame["context"].pairs())
+    code = frame.name("context_line") or _name(context.get(str(line), Node()))
     return Frame(
         path=path or "",
         function=function,

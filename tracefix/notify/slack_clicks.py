@@ -1,7 +1,5 @@
 """What Slack sends when someone presses a button, and how they are answered."""
 
-import re
-import time
 from collections.abc import Mapping
 from contextlib import closing
 from typing import Literal, Self
@@ -15,20 +13,14 @@ from tracefix.errors import InputError, TracefixError
 from tracefix.models.order import Command, Order, Via
 from tracefix.notify import slack_blocks
 from tracefix.notify.hook import Hook
-from tracefix.sources.proof import is_signed
-
-SKEW_SECONDS = 300
+from tracefix.sources.proof import is_recent, is_signed
 
 
 def is_from_slack(headers: Mapping[str, str], body: bytes, secret: SecretStr) -> bool:
     timestamp = headers.get("x-slack-request-timestamp", "")
     version, _, signature = headers.get("x-slack-signature", "").partition("=")
-    return (
-        version == "v0"
-        and re.fullmatch(r"[0-9]{1,12}", timestamp) is not None
-        and abs(time.time() - int(timestamp)) <= SKEW_SECONDS
-        and is_signed(signature, f"v0:{timestamp}:".encode() + body, secret)
-    )
+    signed = f"v0:{timestamp}:".encode(errors="replace") + body
+    return version == "v0" and is_recent(timestamp) and is_signed(signature, signed, secret)
 
 
 class User(BaseModel):

@@ -7,6 +7,11 @@ from tracefix.redact import formats, names
 from tracefix.redact.configured import spellings
 from tracefix.redact.hidden import strip_hidden, strip_invisible
 
+_TEXTS = (
+    *("type", "message", "level", "platform", "environment", "release", "transaction"),
+    *("request", "project", "service"),
+)
+
 
 class Redactor:
     def __init__(self, secrets: Iterable[str]) -> None:
@@ -35,23 +40,18 @@ class Redactor:
         return event.model_copy(update=texts | {"causes": causes})
 
     def event(self, event: ErrorEvent) -> ErrorEvent:
-        texts = ("type", "message", "level", "platform", "environment", "release", "transaction")
+        texts = {field: self._optional(getattr(event, field)) for field in _TEXTS}
         issue = event.issue
-        return event.model_copy(
-            update={
-                name: self._optional(getattr(event, name))
-                for name in (*texts, "request", "project", "service")
-            }
-            | {
-                "frames": [self._frame(frame) for frame in event.frames],
-                "causes": [self._cause(cause) for cause in event.causes],
-                "breadcrumbs": [self._breadcrumb(crumb) for crumb in event.breadcrumbs],
-                "tags": self._table(event.tags),
-                "labels": self._table(event.labels),
-                "event_id": event.event_id and self.source(event.event_id),
-                "issue": issue and issue.model_copy(update={"url": self._optional(issue.url)}),
-            }
-        )
+        parts = {
+            "frames": [self._frame(frame) for frame in event.frames],
+            "causes": [self._cause(cause) for cause in event.causes],
+            "breadcrumbs": [self._breadcrumb(crumb) for crumb in event.breadcrumbs],
+            "tags": self._table(event.tags),
+            "labels": self._table(event.labels),
+            "event_id": event.event_id and self.source(event.event_id),
+            "issue": issue and issue.model_copy(update={"url": self._optional(issue.url)}),
+        }
+        return event.model_copy(update=texts | parts)
 
     def _cause(self, cause: Cause) -> Cause:
         frames = [self._frame(frame) for frame in cause.frames]

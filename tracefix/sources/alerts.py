@@ -1,8 +1,6 @@
 """Grafana's webhook contact point, and Prometheus Alertmanager's webhook receiver."""
 
 import logging
-import re
-import time
 from dataclasses import dataclass
 
 from tracefix.config.sources import AlertSource
@@ -11,9 +9,7 @@ from tracefix.intake.alerts import dropped_from, events_in
 from tracefix.intake.document import decode, parse_json
 from tracefix.models.event import ErrorEvent
 from tracefix.sources import Delivery
-from tracefix.sources.proof import has_basic_secret, has_bearer_secret, is_signed
-
-MAX_SIGNATURE_AGE = 300
+from tracefix.sources.proof import has_basic_secret, has_bearer_secret, is_recent, is_signed
 
 logger = logging.getLogger(__name__)
 
@@ -52,13 +48,8 @@ class Alerts:
         signed = delivery.body
         if self.config.timestamp_header:
             stamp = delivery.headers.get(self.config.timestamp_header.lower(), "")
-            if not _is_recent(stamp):
+            if not is_recent(stamp):
                 return False
             signed = f"{stamp}:".encode() + signed
         signature = delivery.headers.get(self.config.signature_header.lower(), "")
         return is_signed(signature, signed, self.config.secret)
-
-
-def _is_recent(stamp: str) -> bool:
-    is_seconds = re.fullmatch(r"[0-9]{1,12}", stamp) is not None
-    return is_seconds and abs(time.time() - int(stamp)) <= MAX_SIGNATURE_AGE

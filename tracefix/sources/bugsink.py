@@ -12,7 +12,7 @@ import httpx
 
 from tracefix.config.sources import BugsinkSource
 from tracefix.errors import InputError
-from tracefix.intake.bounds import bounded, bounded_name
+from tracefix.intake.bounds import bounded
 from tracefix.intake.document import Node, decode, parse_json
 from tracefix.intake.reading import read_event
 from tracefix.models.event import ErrorEvent, TrackerIssue
@@ -27,7 +27,6 @@ _ESCAPED = re.compile(r"\\([^\w\s]|_)")
 
 class Bugsink:
     def __init__(self, name: str, config: BugsinkSource) -> None:
-        self._name = name
         self._config = config
         self._api = TrackerApi("Bugsink", name, config, "/api/canonical/0/")
 
@@ -65,7 +64,7 @@ class Bugsink:
         listing = self._api.get_by(deadline, "events/", issue=_uuid(issue.id))
         for row in listing["results"].items()[skip:]:
             if event := self._api.get_by(deadline, f"events/{_uuid(row['id'].text())}/"):
-                yield bounded(read_event(event["data"]))
+                yield read_event(event["data"])
 
     def mute(self, issue: TrackerIssue, reason: str) -> None:
         self._settle(_uuid(issue.id), mute_note(reason), "mute")
@@ -121,10 +120,8 @@ class Bugsink:
         self, issue_id: str | None, project: str | None, count: int | None = None
     ) -> TrackerIssue:
         checked = _uuid(issue_id)
-        # The body has a link too, but whoever forged it would choose where it leads.
         url = f"{self._config.url}/issues/issue/{checked}/event/last/"
-        name = bounded_name(project)
-        return TrackerIssue(source=self._name, id=checked, url=url, project=name, count=count)
+        return self._api.issue(checked, url, project, count)
 
 
 def _is_test(alert: Node) -> bool:

@@ -2,10 +2,14 @@
 
 import base64
 import hmac
+import re
+import time
 
 from pydantic import SecretStr
 
 from tracefix.sources import Delivery
+
+MAX_SIGNATURE_AGE = 300
 
 
 def has_bearer_secret(delivery: Delivery, secret: SecretStr) -> bool:
@@ -29,6 +33,12 @@ def is_signed(signature: str, signed: bytes, secret: SecretStr) -> bool:
     """Whether the signature is the HMAC-SHA256 of these very bytes, in bare hex."""
     expected = hmac.new(secret.get_secret_value().encode(), signed, "sha256").hexdigest()
     return _matches(signature.strip().lower(), expected)
+
+
+def is_recent(timestamp: str) -> bool:
+    """Whether a signed time, in seconds, is too close to ours to be a replay."""
+    is_seconds = re.fullmatch(r"[0-9]{1,12}", timestamp) is not None
+    return is_seconds and abs(time.time() - int(timestamp)) <= MAX_SIGNATURE_AGE
 
 
 def _credentials(delivery: Delivery, scheme: str) -> str:

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from tracefix.config.sources import GlitchTipSource, SentrySource
 from tracefix.errors import InputError
-from tracefix.intake.bounds import bounded, bounded_name
+from tracefix.intake.bounds import bounded
 from tracefix.intake.document import Node
 from tracefix.intake.reading import read_event
 from tracefix.models.event import ErrorEvent, TrackerIssue
@@ -32,7 +32,6 @@ class SentryRest(ABC):
     _ARCHIVED: ClassVar[Mapping[str, str]]
 
     def __init__(self, name: str, config: SentrySource | GlitchTipSource) -> None:
-        self._name = name
         self._config = config
         self._organization = quote(config.organization, safe="")
         self._api = TrackerApi(type(self).__name__, name, config, "/api/0/")
@@ -51,11 +50,12 @@ class SentryRest(ABC):
         return bounded(read_event(latest).model_copy(update=update))
 
     def events(self, issue: TrackerIssue, skip: int, seconds: float) -> Iterator[ErrorEvent]:
-        path, deadline = f"{self._path(self._checked(issue.id))}events/", time.monotonic() + seconds
+        deadline = time.monotonic() + seconds
+        path = f"{self._path(self._checked(issue.id))}events/"
         for row in self._api.get_by(deadline, path).items()[skip:]:
             known = _EVENT_ID.fullmatch(row["id"].text() or "")
             if known and (event := self._api.get_by(deadline, f"{path}{known[0]}/")):
-                yield bounded(read_event(event))
+                yield read_event(event)
 
     def mute(self, issue: TrackerIssue, reason: str) -> None:
         self._settle(issue, mute_note(reason), self._ARCHIVED)
@@ -91,18 +91,15 @@ class SentryRest(ABC):
         query = {"query": "is:unresolved", "limit": "100", **self._NEWEST_FIRST}
         if cursor:
             query["cursor"] = cursor
-        response = self._api.call(
-            "GET", f"organizations/{self._organization}/issues/", params=query
-        )
+        path = f"organizations/{self._organization}/issues/"
+        response = self._api.call("GET", path, params=query)
         rows = [self._row(issue) for issue in self._api.listed(self._api.document(response))]
         following = _NEXT_PAGE.search(response.headers.get("link", ""))
         return Page(rows, following[1] if following else None, answered_at(response))
 
     def _row(self, issue: Node) -> Row:
-        project = issue["project"]
-        is_wanted = is_error(issue) and is_among(
-            self._config.projects, project["slug"].text(), project["name"].text()
-        )
+        names = issue["project"]["slug"].text(), issue["project"]["name"].text()
+        is_wanted = is_error(issue) and is_among(self._config.projects, *names)
         return Row(issue["lastSeen"].time(), self._described(issue) if is_wanted else None)
 
     def _described(self, issue: Node) -> TrackerIssue:
@@ -114,10 +111,7 @@ class SentryRest(ABC):
         self, issue_id: str | None, project: str | None, count: int | None = None
     ) -> TrackerIssue:
         checked = self._checked(issue_id)
-        # Bodies have a link too, but whoever forged one would choose where it leads.
-        url = self._link(checked)
-        name = bounded_name(project)
-        return TrackerIssue(source=self._name, id=checked, url=url, project=name, count=count)
+        return self._api.issue(checked, self._link(checked), project, count)
 
     def _checked(self, issue_id: str | None) -> str:
         if not (issue_id and _ISSUE_ID.fullmatch(issue_id)):

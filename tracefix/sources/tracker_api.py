@@ -8,6 +8,7 @@ from tracefix import markdown
 from tracefix.config.sources import TrackerSource
 from tracefix.errors import InputError, TracefixError, TransientError
 from tracefix.http import Api
+from tracefix.intake.bounds import bounded_name
 from tracefix.intake.document import Node, decode, parse_json
 from tracefix.models.event import TrackerIssue
 
@@ -61,6 +62,13 @@ class TrackerApi(Api):
                 f"check the kind and url of the source {self._source}."
             )
         return issues.items()
+
+    def issue(
+        self, issue_id: str, url: str, project: str | None, count: int | None
+    ) -> TrackerIssue:
+        """`url` is built from the configuration: whoever forged a body would choose its link."""
+        name = bounded_name(project)
+        return TrackerIssue(source=self._source, id=issue_id, url=url, project=name, count=count)
 
     def no_event_yet(self, issue: TrackerIssue) -> TransientError:
         return TransientError(

@@ -7,6 +7,8 @@ from tracefix.intake.document import visible
 
 MAX_PREFIX = 400
 MAX_MESSAGE_LINES = 40
+MAX_FOREIGN_LINES = 20
+"""How many lines of other writers may interrupt a trace."""
 
 _LINE_END = re.compile(r"\r*+\n|\r++")
 _TOKEN = re.compile(r"\s+|\w+|.")
@@ -47,8 +49,9 @@ class Margin:
 
     def strip(self, line: str) -> str | None:
         """The line without the prefix, or None if something else wrote it."""
-        prefix = self._pattern.match(line)
-        return line[prefix.end() :] if prefix else None if line else ""
+        if prefix := self._pattern.match(line):
+            return line[prefix.end() :]
+        return None if line else ""
 
 
 def _generalise(token: str) -> str:

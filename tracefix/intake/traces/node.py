@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from tracefix.intake.chain import event_of
 from tracefix.intake.traces.lines import MAX_MESSAGE_LINES, MAX_PREFIX, Margin, indent, is_log_line
 from tracefix.models.event import Cause, ErrorEvent, Frame
 
@@ -33,15 +34,7 @@ def find(lines: list[str]) -> Iterator[tuple[int, ErrorEvent]]:
         stacks, start, index = _read_chain(lines, floor, index, margin)
         floor = index
         if stacks:
-            *causes, surfaced = stacks
-            event = ErrorEvent(
-                type=surfaced.type,
-                message=surfaced.message,
-                frames=surfaced.frames,
-                causes=causes,
-                platform="node",
-            )
-            yield start, event
+            yield start, event_of(stacks, "node")
 
 
 def _margin(line: str) -> Margin | None:

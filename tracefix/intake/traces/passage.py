@@ -4,12 +4,19 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tracefix.intake.traces.lines import MAX_MESSAGE_LINES, MAX_PREFIX, Margin, indent, is_log_line
+from tracefix.intake.chain import event_of
+from tracefix.intake.traces.lines import (
+    MAX_FOREIGN_LINES,
+    MAX_MESSAGE_LINES,
+    MAX_PREFIX,
+    Margin,
+    indent,
+    is_log_line,
+)
 from tracefix.models.event import Cause, ErrorEvent, Frame
 
 # Longer lines are cut, which bounds what any pattern can cost.
 _MAX_LINE = 8000
-_MAX_FOREIGN_LINES = 20
 
 
 @dataclass
@@ -77,7 +84,7 @@ class Passage:
                 self._index = index
                 yield text
                 self.end, skipped = max(self.end, index + 1), 0
-            elif (skipped := skipped + 1) > _MAX_FOREIGN_LINES:
+            elif (skipped := skipped + 1) > MAX_FOREIGN_LINES:
                 return
 
     def begin(self, title: re.Match[str]) -> Printed:
@@ -115,13 +122,5 @@ def scan(
             continue
         passage = Passage(lines, floor, index, found)
         if chain := read(passage):
-            *causes, surfaced = (printed.as_cause() for printed in chain)
-            event = ErrorEvent(
-                type=surfaced.type,
-                message=surfaced.message,
-                frames=surfaced.frames,
-                causes=causes,
-                platform=platform,
-            )
-            yield passage.start, event
+            yield passage.start, event_of(map(Printed.as_cause, chain), platform)
         floor = passage.end

@@ -55,9 +55,10 @@ def _read(passage: Passage) -> list[Printed]:
 def _call(found: re.Match[str]) -> Frame:
     """A place, and the function that is called there."""
     name = _FUNCTION.match((found["call"] or "")[:500])
+    function = name[0].replace("->", "::") if name else ""
     return Frame(
         path=found["path"] or "[internal]",
-        function=name[0].replace("->", "::") or None if name else None,
+        function=function or None,
         line=int(found["line"]) if found["line"] else None,
     )
 

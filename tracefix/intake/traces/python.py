@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
-from tracefix.intake.traces.lines import MAX_MESSAGE_LINES, MAX_PREFIX, Margin, indent, is_log_line
+from tracefix.intake.chain import event_of
+from tracefix.intake.traces.lines import (
+    MAX_FOREIGN_LINES,
+    MAX_MESSAGE_LINES,
+    MAX_PREFIX,
+    Margin,
+    indent,
+    is_log_line,
+)
 from tracefix.models.event import Cause, ErrorEvent, Frame
 
 MARK = 'File "'
@@ -21,7 +29,6 @@ _LINKS = (
 )
 _GROUP_BAR = re.compile(r"\s*+[|+](?: |$)")
 _GROUP_RULE = re.compile(r"\s*+(?:\+-)?\+-{8,}+(?P<member> \S+ -+)?$")
-_MAX_FOREIGN_LINES = 20
 
 
 def find(lines: list[str]) -> Iterator[tuple[int, ErrorEvent]]:
@@ -87,7 +94,7 @@ class _Reader:
                 continue
             self.in_message = False
             foreign += 1
-            if foreign > _MAX_FOREIGN_LINES or _HEADER in lines[index]:
+            if foreign > MAX_FOREIGN_LINES or _HEADER in lines[index]:
                 break
             if text and _FRAME.search(text):
                 break
@@ -96,14 +103,7 @@ class _Reader:
     def event(self) -> ErrorEvent:
         chain = [raised.as_cause() for raised in self.raised if not raised.is_member]
         members = [raised.as_cause() for raised in self.raised if raised.is_member]
-        *causes, surfaced = chain or members
-        return ErrorEvent(
-            type=surfaced.type,
-            message=surfaced.message,
-            frames=surfaced.frames,
-            causes=causes + members if chain else causes,
-            platform="python",
-        )
+        return event_of([*chain[:-1], *members, *chain[-1:]], "python")
 
     def _take(self, text: str) -> bool:
         content = text.strip()

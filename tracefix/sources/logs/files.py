@@ -28,9 +28,8 @@ class LogFiles:
     def poll(self, cursor: str | None, since: datetime) -> Haul:
         files = list_files(self.pattern)
         if cursor is None and not is_backlog(since):
-            return Haul(
-                [], _Cursor(marks=list(map(_at_end, files)), generation=1).model_dump_json()
-            )
+            start = _Cursor(marks=list(map(_at_end, files)), generation=1)
+            return Haul([], start.model_dump_json())
         before = _Cursor.model_validate_json(cursor or "{}")
         if not files:  # the marks are kept, since a volume that is away comes back
             return Haul([], before.model_dump_json())

@@ -98,6 +98,5 @@ class Scanner:
         if held_since is None:
             # The last lines may begin a trace that does not read as one yet.
             floor = max(floor, end - OVERLAP, offset - PAGE)
-        return events, Position(
-            offset=offset, floor=floor, held_since=held_since, last_reported=reported
-        )
+        after = Position(offset=offset, floor=floor, held_since=held_since, last_reported=reported)
+        return events, after

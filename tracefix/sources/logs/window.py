@@ -90,8 +90,7 @@ class Anchor(Value):
         sums = [checksum(line) for line in lines]
         for count in range(len(lines), 0, -1):
             shared = min(count, len(self.lines))
-            if self.lines[-1:] == [sums[count - 1]] and (
-                sums[count - shared : count] == self.lines[-shared:]
-            ):
+            ends_alike = self.lines[-1:] == [sums[count - 1]]
+            if ends_alike and sums[count - shared : count] == self.lines[-shared:]:
                 return min(ends[count] + self.rest_size, len(text))
         return self.rest_size if checksum(text[: self.rest_size]) == self.rest else 0
