@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from tracefix.intake.bounds import bounded
+from tracefix.intake.bounds import bounded, capped
 from tracefix.intake.document import Node
 from tracefix.intake.identity import digest
 from tracefix.intake.traces.finding import find_traces
@@ -39,12 +39,13 @@ def events_in(document: Node, ignore_labels: Collection[str] = ()) -> list[Error
     if not isinstance(alerts.value, list) or not all(alert["labels"] for alert in alerts.items()):
         return None
     ignored = {name.lower() for name in (*ignore_labels, *_ENVIRONMENT, *_RELEASE)}
-    return [
-        _event(alert, ignored, dropped_from(document))
+    dropped = dropped_from(document)
+    return capped(
+        _event(alert, ignored, dropped)
         for alert in alerts.items()
         if (alert["status"].text() or "").lower() != "resolved"
         and alert["labels"]["alertname"].text() not in _NOT_ABOUT_CODE
-    ]
+    )
 
 
 def dropped_from(document: Node) -> int:

@@ -1,10 +1,11 @@
-"""Keeps an event small and storable as JSON, whatever was sent."""
+"""Keeps events few, small and storable as JSON, whatever was sent."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import TypeVar
 
+from tracefix.errors import InputError
 from tracefix.intake.document import visible
 from tracefix.models import Value
 from tracefix.models.event import Breadcrumb, Cause, ErrorEvent, Frame
@@ -12,6 +13,8 @@ from tracefix.models.event import Breadcrumb, Cause, ErrorEvent, Frame
 T = TypeVar("T")
 V = TypeVar("V", bound=Value)
 
+MAX_ERRORS = 10_000
+"""In one input. An OpenTelemetry collector sends batches of 8,192."""
 _MAX_FRAMES = 100
 _MAX_CAUSES = 8
 _MAX_CAUSE_FRAMES = 24
@@ -30,6 +33,21 @@ _NAMES = (
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LAST_WORD = re.compile(r"[^\s\"',]{0,150}\Z")
+
+
+class TooManyErrors(InputError):
+    pass
+
+
+def capped(errors: Iterable[T]) -> list[T]:
+    """Stops at the first one past the limit, so that the rest cost nothing to read."""
+    taken = list(islice(errors, MAX_ERRORS + 1))
+    if len(taken) > MAX_ERRORS:
+        raise TooManyErrors(
+            f"The input holds too many errors (the limit is {MAX_ERRORS:,}); "
+            "send them in smaller batches."
+        )
+    return taken
 
 
 def bounded(event: ErrorEvent) -> ErrorEvent:

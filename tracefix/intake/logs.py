@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from tracefix.errors import InputError
+from tracefix.intake.bounds import capped
 from tracefix.intake.document import parse_json, visible
 from tracefix.intake.records import Record
 from tracefix.intake.traces.finding import find_traces
@@ -32,24 +33,27 @@ class Entry:
 
 
 def events_in_log(text: str) -> list[ErrorEvent]:
-    return [entry.event for entry in entries_in(text)]
+    entries = capped(_entries(text, is_echo=lambda _: False))
+    return [entry.event for entry in sorted(entries, key=lambda entry: entry.line)]
 
 
 def entries_in(text: str, is_echo: Callable[[Record], bool] = lambda _: False) -> list[Entry]:
     """Every error in order, but for the records that `is_echo` picks."""
-    entries = []
+    return sorted(_entries(text, is_echo), key=lambda entry: entry.line)
+
+
+def _entries(text: str, is_echo: Callable[[Record], bool]) -> Iterator[Entry]:
     plain: dict[str, list[tuple[int, str]]] = defaultdict(list)
     last_record: dict[str, int] = {}
     for stream, index, line, record in _lines(text):
         if record is not None:
             last_record[stream] = index
             if not is_echo(record) and (event := record.event()):
-                entries.append(Entry(index, event, ended_by=index + 1))
+                yield Entry(index, event, ended_by=index + 1)
         elif not _JSON.match(line):  # else a record that was cut short
             plain[stream].append((index, line))
     for stream, lines in plain.items():
-        entries += _printed(lines, last_record.get(stream, -1))
-    return sorted(entries, key=lambda entry: entry.line)
+        yield from _printed(lines, last_record.get(stream, -1))
 
 
 def record_in(line: str) -> Record | None:

@@ -11,7 +11,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from tracefix.errors import InputError
-from tracefix.intake.bounds import bounded
+from tracefix.intake.bounds import bounded, capped
 from tracefix.intake.document import MAX_DEPTH, Node
 from tracefix.intake.identity import digest
 from tracefix.intake.stacks import read_exception
@@ -52,9 +52,8 @@ def events_in(document: Node) -> list[ErrorEvent] | None:
         return None
     events: dict[str, ErrorEvent] = {}
     repeats: Counter[str] = Counter()
-    for record in _records(document):
-        if not (error := _exception(record)):
-            continue
+    reports = ((record, error) for record in _records(document) if (error := _exception(record)))
+    for record, error in capped(reports):
         if record.trace_id:
             # Each span that an exception leaves records it, and a log record may as well.
             event_id = digest(record.trace_id, *_essence(error))

@@ -4,7 +4,7 @@ import re
 
 from tracefix.errors import InputError
 from tracefix.intake import alerts, otlp, sentry, sentry_hooks
-from tracefix.intake.bounds import bounded
+from tracefix.intake.bounds import TooManyErrors, bounded, capped
 from tracefix.intake.document import Node, decode, parse_json
 from tracefix.intake.logs import events_in_log
 from tracefix.intake.records import Record
@@ -30,7 +30,10 @@ def read_errors(data: bytes) -> list[ErrorEvent]:
     if _OPENS_AS_JSON.match(text):
         try:
             document = parse_json(text)
-            return [event for one in document.items() or [document] for event in _events_in(one)]
+            documents = document.items() or [document]
+            return capped(event for one in documents for event in _events_in(one))
+        except TooManyErrors:
+            raise
         except InputError as error:
             problem = error  # unless it is a log, which may also open with a line of JSON
     if events := events_in_log(text):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from tracefix.errors import InputError
+from tracefix.intake.bounds import capped
 from tracefix.intake.document import Node, decode, parse_json
 from tracefix.models.event import TrackerIssue
 from tracefix.sources import Delivery
@@ -30,11 +31,11 @@ class GlitchTip(SentryRest):
                 "make the recipient a general (Slack-compatible) webhook in GlitchTip."
             )
         # Test messages and uptime alerts link to no issue.
-        return [
+        return capped(
             self._issue(link[1], _project(attachment))
             for attachment in alert["attachments"].items()
             if (link := _ISSUE_LINK.search(attachment["title_link"].text() or ""))
-        ]
+        )
 
     def _path(self, issue_id: str) -> str:
         return f"issues/{issue_id}/"
