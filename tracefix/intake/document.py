@@ -24,7 +24,7 @@ def decode(data: bytes) -> str:
             f"The input is too large (the limit is {MAX_BYTES >> 20} MiB); "
             "cut it down to the error itself."
         )
-    return data.decode(json.detect_encoding(data), errors="replace")
+    return data.decode("utf-8-sig", errors="replace")
 
 
 def visible(text: str) -> str:

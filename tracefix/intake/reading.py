@@ -25,7 +25,8 @@ def read_errors(data: bytes) -> list[ErrorEvent]:
     if not text.strip():
         raise InputError("The input is empty; give a Sentry event as JSON or a stack trace.")
     problem = InputError(
-        "No stack trace was found in the input; give a whole printed trace, or an event as JSON."
+        "No stack trace was found in the input; "
+        "give a whole printed trace, or an event as JSON, in UTF-8."
     )
     if _OPENS_AS_JSON.match(text):
         try:

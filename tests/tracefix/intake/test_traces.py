@@ -105,8 +105,8 @@ def test_how_a_trace_was_saved_changes_nothing(trace, way):
     assert read(SAVED[way](trace)) == read(trace)
 
 
-def test_utf_16_is_read():
-    assert read_errors(PYTHON.encode("utf-16")) == read(PYTHON)
+def test_the_nuls_that_copytruncate_leaves_at_the_top_change_nothing():
+    assert read_errors(bytes(64) + PYTHON.encode()) == read(PYTHON)
 
 
 @pytest.mark.parametrize("way", ["crlf", "timestamps"])
