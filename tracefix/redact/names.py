@@ -17,6 +17,8 @@ _QUOTED = r"""(?:[bru]?(?:
   | \\"(?:[^\\\n]|\\[^"\n])*+(?:\\")? | \\'(?:[^\\\n]|\\[^'\n])*+(?:\\')?
 ))"""
 _BRACKETED = r"(?:\[(?:[^\[\]\n]|\[[^\[\]\n]*+\])*+\]?|\{(?:[^{}\n]|\{[^{}\n]*+\})*+\}?)"
+# `\w` takes an accented letter only in its composed form.
+_ACCENTS = r"\u0300-\u036f\u3099\u309a"
 _FLAGS = re.IGNORECASE | re.VERBOSE
 
 _TELLING = re.compile(rf"{_NAME}$", _FLAGS)
@@ -45,7 +47,7 @@ _BARE = re.compile(
            | (?<!unexpected\ )token(?::\ ?|\ =\ )
              (?=[\w+/-]{{20}} | (?=[\w+/-]{{6}})(?=[\w+/-]{{0,20}}?\d)[\d+/_-]{{0,20}}[a-z])
            | (?:password|passwd|passphrase|secret|[_-]token|(?:api|access|secret)[_-]?key)
-             (?::\ ?|\ =\ )(?=[\w+/!@\#$%^*-]{{0,40}}?[\d!@\#$%^*]))
+             (?::\ ?|\ =\ )(?=[\w{_ACCENTS}+/!@\#$%^*-]{{0,40}}?[\d!@\#$%^*]))
          (?P<value>[^\s&;,'"<>()\[\]{{}}\\]++)
          # A call or a look-up is matched too, or a chain of names before one would be rescanned.
          (?=(?P<code>[(\[])|)""",

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import unicodedata
 
 import pytest
 from hypothesis import given
@@ -119,6 +120,16 @@ def test_what_varies_in_other_runtimes_messages_does_not_count(message, one, oth
 @pytest.mark.parametrize("file", ["main.py", "shop/cart.py"])
 def test_the_release_folder_does_not_count(root, file):
     assert of("boom", f"{root}/{file} price") == of("boom", f"/srv/app/{file} price")
+
+
+@pytest.mark.parametrize(
+    "message", ["no key 'café'", "josé@example.com is unknown", "주문 7 실패", "password: süß4ever"]
+)
+def test_composed_and_decomposed_text_is_one_message(message):
+    composed, decomposed = (unicodedata.normalize(form, message) for form in ("NFC", "NFD"))
+    redact = Redactor([]).untrusted
+    assert composed != decomposed
+    assert of(redact(composed)) == of(redact(decomposed))
 
 
 def test_the_caller_does_not_count():
