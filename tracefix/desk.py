@@ -25,15 +25,6 @@ class OutOfTurn(InputError):
     """The attempt is not at a point where the order makes sense."""
 
 
-def _check_dispatch(who: str, hint: str, action: str | None) -> None:
-    if not who.strip():
-        raise InputError("A dispatch needs the name of who gives it.")
-    if len(hint) > HINT_CHARACTERS:
-        raise InputError(f"The hint is over {HINT_CHARACTERS:,} characters; shorten it.")
-    if action and not re.fullmatch(r"[\w.:/-]{0,201}", action.strip()):
-        raise InputError("That is not an Action's id; `tracefix actions` lists them.")
-
-
 @dataclass(frozen=True)
 class Desk:
     ledger: Ledger
@@ -41,9 +32,9 @@ class Desk:
 
     def take(self, order: Order) -> Order:
         """An approval that names no diff is tied to the one that waits now."""
-        if not order.who.strip():
-            raise InputError("An order needs the name of who gives it.")
         order = self.tidied(order)
+        if not order.who:
+            raise InputError("An order needs the name of who gives it.")
         if order.attempt is not None:
             order = self._checked(order, order.attempt)
         self.ledger.orders.add(uuid.uuid4().hex, order)
@@ -59,22 +50,18 @@ class Desk:
         report: str = "",
     ) -> Dispatch:
         """Whether there is such an Action is for the worker to say, which reads the base branch."""
-        _check_dispatch(who, hint, action)
+        who, hint, action = self._particulars(who, hint, action)
         for record in self.ledger.pulls.of(error):
             if record.state is PullState.OPEN:
                 where = record.pull.url or record.pull.branch
                 raise OutOfTurn(f"A fix is open already, at {where}; close it first.")
-        who, hint = (
-            self._storable(" ".join(who.split()), NAME_CHARACTERS),
-            self._storable(hint, HINT_CHARACTERS),
-        )
         dispatch = Dispatch(
             id=uuid.uuid4().hex,
             error=error,
             who=who,
             via=via,
             hint=hint,
-            action=(action or "").strip() or None,
+            action=action,
             report=report,
         )
         self.ledger.dispatches.add(dispatch)
@@ -90,8 +77,8 @@ class Desk:
         action: str | None = None,
     ) -> Dispatch:
         """The same words again are the same error."""
-        _check_dispatch(who, hint, action)
-        if not (text := self.redactor.untrusted(self._storable(text, len(text))).strip()):
+        self._particulars(who, hint, action)  # or a refusal would leave the error behind
+        if not (text := self.redactor.untrusted(_storable(text)).strip()):
             raise InputError("The report is empty; say what goes wrong, or paste a trace.")
         name = f"report-{hashlib.sha256(' '.join(text.split()).encode()).hexdigest()[:12]}"
         error, said = self.file(repository, text, name, via)
@@ -109,16 +96,26 @@ class Desk:
         return error, text[:REPORT_CHARACTERS] if event.has_trace else ""
 
     def tidied(self, order: Order) -> Order:
-        def storable(text: str, length: int) -> str:
-            return self._storable(" ".join(text.split()), length)
-
-        who, why = storable(order.who, NAME_CHARACTERS), storable(order.why, REASON_CHARACTERS)
-        diff = storable(order.diff or "", NAME_CHARACTERS).lower() or None
+        who, why = self._line(order.who, NAME_CHARACTERS), self._line(order.why, REASON_CHARACTERS)
+        diff = self._line(order.diff or "", NAME_CHARACTERS).lower() or None
         return order.model_copy(update={"who": who, "why": why, "diff": diff})
 
-    def _storable(self, text: str, length: int) -> str:
-        text = text[: length * 10].replace("\0", "").encode(errors="replace").decode()
-        return self.redactor.text(text)[:length]
+    def _particulars(self, who: str, hint: str, action: str | None) -> tuple[str, str, str | None]:
+        """Of a dispatch, checked and fit to be stored."""
+        who, hint = self._line(who, NAME_CHARACTERS), _storable(hint)
+        action = (action or "").strip()
+        if not who:
+            raise InputError("A dispatch needs the name of who gives it.")
+        if len(hint) > HINT_CHARACTERS:
+            raise InputError(f"The hint is over {HINT_CHARACTERS:,} characters; shorten it.")
+        if not re.fullmatch(r"[\w.:/-]{0,201}", action):
+            raise InputError("That is not an Action's id; `tracefix actions` lists them.")
+        return who, self.redactor.text(hint)[:HINT_CHARACTERS], action or None
+
+    def _line(self, text: str, length: int) -> str:
+        """Redacted before it is cut, since half a secret is not recognised."""
+        line = " ".join(text.split())[: length * 10]
+        return self.redactor.text(_storable(line)).strip()[:length]
 
     def _checked(self, order: Order, attempt_id: str) -> Order:
         record = self.ledger.attempts.get(attempt_id)
@@ -142,3 +139,8 @@ class Desk:
                     f"{earlier.who} has already said {earlier.command} to {attempt_id}."
                 )
         return order.model_copy(update={"diff": record.question.diff})
+
+
+def _storable(text: str) -> str:
+    """A browser sends a form's lines with CRLF."""
+    return text.replace("\0", "").replace("\r\n", "\n").encode(errors="replace").decode()

@@ -1,7 +1,7 @@
 """The routes under /v1."""
 
 from importlib.metadata import version
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.openapi.utils import get_openapi
@@ -76,14 +76,11 @@ def api_routes(office: Office) -> APIRouter:
         bearer = await _BEARER(request)
         doors.check_token(office.config, bearer.credentials if bearer else "")
 
-    refusals: dict[int | str, Any] = {
-        code: {"model": Refusal} for code in (400, 401, 404, 409, 422)
-    }
     router = APIRouter(
         prefix="/v1",
         route_class=doors.guarded(admit, _refuse),
         dependencies=[Depends(_BEARER)],
-        responses=refusals,
+        responses={status: {"model": Refusal} for status in (400, 401, 404, 409, 422, 503)},
         generate_unique_id_function=lambda route: route.name,
         max_body_size=doors.BODY_BYTES,
     )
@@ -93,9 +90,8 @@ def api_routes(office: Office) -> APIRouter:
     @router.get("/openapi.json", include_in_schema=False)
     def description() -> Response:
         routes = [*router.routes, *schema_routes().routes]
-        return JSONResponse(
-            get_openapi(title="tracefix", version=version("tracefix"), routes=routes)
-        )
+        described = get_openapi(title="tracefix", version=version("tracefix"), routes=routes)
+        return JSONResponse(described)
 
     return router
 
@@ -154,13 +150,16 @@ def _add_orders(router: APIRouter, office: Office) -> None:
     @router.post("/dispatches", status_code=202, response_model=documents.Dispatch)
     def dispatch_fix(wish: Wish) -> Document:
         """Starts an attempt on a known error or on a written report, with no triage."""
-        only = list(office.config.repos) if len(office.config.repos) == 1 else [""]
-        repository, rest = wish.repository or only[0], (wish.who, Via.API, wish.hint, wish.action)
-        if (wish.fingerprint is None) == (wish.report is None):
-            raise InputError("Give either `fingerprint` or `report`.")
-        if wish.fingerprint is None:
-            return office.report(repository, wish.report or "", *rest)
-        return office.dispatch(ErrorKey(repository=repository, fingerprint=wish.fingerprint), *rest)
+        names = list(office.config.repos)
+        repository = wish.repository or (names[0] if len(names) == 1 else "")
+        particulars = wish.who, Via.API, wish.hint, wish.action
+        match wish:
+            case Wish(fingerprint=str(fingerprint), report=None):
+                key = ErrorKey(repository=repository, fingerprint=fingerprint)
+                return office.dispatch(key, *particulars)
+            case Wish(fingerprint=None, report=str(report)):
+                return office.report(repository, report, *particulars)
+        raise InputError("Give either `fingerprint` or `report`.")
 
     @router.post("/attempts/{attempt_id}/approve", status_code=202)
     def approve(attempt_id: str, decision: Decision) -> Order:

@@ -20,12 +20,19 @@ REPORT_CHARACTERS = 100_000
 Refuse = Callable[[Request, int, str], Response]
 
 
-def check_token(config: Config, given: str) -> None:
-    if (token := config.server.token) is None:
+def token_of(config: Config) -> str:
+    if config.server.token is None:
         raise HTTPException(401, "The console and the API are off; set `token` under [server].")
-    if not hmac.compare_digest(
-        given.strip().encode(errors="replace"), token.get_secret_value().encode()
-    ):
+    # One that was read from a file may end in a line break, which no header can carry.
+    return config.server.token.get_secret_value().strip()
+
+
+def is_same_secret(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.strip().encode(errors="replace"), secret.encode())
+
+
+def check_token(config: Config, given: str) -> None:
+    if not is_same_secret(given, token_of(config)):
         raise HTTPException(401, "The token is missing or wrong.")
 
 
@@ -61,4 +68,4 @@ def _explained(error: Exception) -> tuple[int, str]:
             return 409, str(error)
         case InputError():
             return 422, str(error)
-    return 503, "The ledger or the blob store did not answer; try again."
+    return 503, str(error)  # the ledger or the blob store

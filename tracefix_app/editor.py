@@ -23,7 +23,11 @@ _BULKY = ("description", "trail", "sandbox_runs")
 
 class Service(Api):
     def __init__(self, url: str, token: str, who: str) -> None:
-        super().__init__("tracefix", f"{url.rstrip('/')}/v1", {"Authorization": f"Bearer {token}"})
+        headers = {"Authorization": f"Bearer {token}"}
+        try:
+            super().__init__("tracefix", f"{url.rstrip('/')}/v1", headers)
+        except httpx.InvalidURL as error:
+            raise InputError(f"--url is not an address ({error}).") from None
         self.who = who
 
     def get(self, *parts: str, **query: object) -> Any:
@@ -125,9 +129,9 @@ class ListActions(Tool):
 
     def run(self, service: Service) -> Any:
         found = service.get("actions", **self.model_dump())
-        return found | {
-            "actions": [one | {"probes": one["probes"][:1]} for one in found["actions"]]
-        }
+        for action in found["actions"]:
+            del action["probes"][1:]
+        return found
 
 
 class GetStatus(Tool):
@@ -165,17 +169,15 @@ class EditorTools:
         if tool not in TOOLS:
             return f"There is no such tool; use one of {', '.join(TOOLS)}.", True
         try:
-            return json.dumps(
-                TOOLS[tool].model_validate(arguments).run(self._service), indent=1
-            ), False
+            found = TOOLS[tool].model_validate(arguments).run(self._service)
         except ValidationError as error:
             return complaint(error), True
         except TracefixError as error:
             return str(error), True
+        return json.dumps(found, indent=1), False
 
 
 def _path(parts: tuple[str, ...]) -> str:
     # A segment of dots would climb to another route.
-    return "".join(
-        f"/{quote(part, safe='', errors='replace').replace('.', '%2E')}" for part in parts
-    )
+    path = "".join(f"/{quote(part, safe='', errors='replace')}" for part in parts)
+    return path.replace(".", "%2E")

@@ -5,7 +5,7 @@ It needs only the ledger and the blobs, so it answers while Temporal and the wor
 
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 
 from tracefix import stocktaking
 from tracefix.blobs import BlobStore
@@ -116,21 +116,23 @@ class Office:
         return {"turns": list(views.turns(dossier, self.desk.redactor))}
 
     def actions(self, paging: Paging, repository: str | None = None) -> Document:
-        """An inventory is small enough to be paged by position."""
-        if not (after := paging.after or "0").isdecimal() or len(after) > 9:
-            raise InputError("`after` is not from this list; start again at its first page.")
-        found = self.ledger.actions.of(repository, paging.limit + 1, int(after))
+        page = paging.take_by_number(partial(self.ledger.actions.of, repository))
         return {
-            "actions": [views.action(record, self.ledger) for record in found[: paging.limit]],
+            "actions": [views.action(record, self.ledger) for record in page.items],
             "problems": self.ledger.actions.problems(),
-            "next": str(int(after) + paging.limit) if len(found) > paging.limit else None,
+            "next": page.following,
         }
 
     def order(
         self, command: Command, via: Via, attempt_id: str | None = None, **said: str
     ) -> Order:
-        attempt = attempt_id and self._attempt(attempt_id).attempt.id
-        return self.desk.take(Order(command=command, via=via, attempt=attempt, **said))
+        if attempt_id is not None:
+            self._attempt(attempt_id)
+        order = Order(command=command, via=via, attempt=attempt_id, **said)
+        # The desk would take a blank for whatever diff waits now.
+        if command in (Command.APPROVE, Command.REJECT) and not self.desk.tidied(order).diff:
+            raise InputError("`diff` is empty; give the digest of the diff that you read.")
+        return self.desk.take(order)
 
     def dispatch(
         self, key: ErrorKey, who: str, via: Via, hint: str, action: str | None
@@ -152,9 +154,8 @@ class Office:
 
     def _check_repository(self, name: str) -> None:
         if name not in self.config.repos:
-            raise Unknown(
-                f"There is no such repository; use one of: {', '.join(self.config.repos)}."
-            )
+            known = ", ".join(self.config.repos)
+            raise Unknown(f"There is no such repository; use one of: {known}.")
 
     def _error(self, key: ErrorKey) -> ErrorRecord:
         if record := self.ledger.errors.find(key):
@@ -168,6 +169,5 @@ class Office:
 
     def _link(self, workflow_id: str) -> str | None:
         temporal = self.config.temporal
-        return temporal.link(
-            temporal.ui_url or (None if temporal.address else last_ui_url()), workflow_id
-        )
+        ui_url = temporal.ui_url or (None if temporal.address else last_ui_url())
+        return temporal.link(ui_url, workflow_id)

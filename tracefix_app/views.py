@@ -59,6 +59,7 @@ def attempt_in_full(
     description = proposal and dossier.description(proposal).get()
     diff = proposal and dossier.diff(proposal).get()
     report = dossier.report(proposal) if proposal else GateReport(checks=[])
+    spec_warnings = ending.spec_validation_warnings if ending else report.spec_warnings
     fields = attempt(record)
     if proposal and not ending:
         fields["level"] = report.level
@@ -69,9 +70,7 @@ def attempt_in_full(
         diff=diff and diff.text,
         checks=report.checks,
         warnings=report.warnings,
-        spec_validation_warnings=ending.spec_validation_warnings
-        if ending
-        else report.spec_warnings,
+        spec_validation_warnings=spec_warnings,
         production=ledger.proofs.get(record.attempt),
         probes=ledger.probes.of_attempt(name),
         trail=dossier.trail(),
@@ -88,9 +87,8 @@ def turns(dossier: Dossier, redactor: Redactor) -> Iterator[Document]:
         if (step := dossier.step(number).get()) is None:
             return
         blocks = (dossier.reply(number).get() or Reply()).content
-        said = "\n\n".join(
-            str(block.get("text", "")) for block in blocks if block.get("type") == "text"
-        )
+        texts = (block.get("text", "") for block in blocks if block.get("type") == "text")
+        said = "\n\n".join(map(str, texts))
         tools = [
             documents.ToolUse(
                 call=call,

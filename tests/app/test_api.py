@@ -81,6 +81,28 @@ def test_a_written_report_becomes_one_error_and_a_pasted_trace_the_known_one(fro
     assert [answer.status_code for answer in refusals] == [422, 422, 413, 404]
 
 
+def test_a_decision_needs_a_name_and_the_diff_that_waits(front):
+    (key,) = front.add_errors({"a1": "cart is empty"})
+    front.add_proposal(key)
+
+    def approve(who, diff):
+        return front.api.post("/attempts/shop-a1-1/approve", json={"who": who, "diff": diff})
+
+    blank = [("a tester", ""), ("a tester", " \0"), ("\0\u200b", "abc123")]
+    assert [approve(*said).status_code for said in blank] == [422, 422, 422]
+    diffs = ["def456", "ABC123", "abc123"]
+    assert [approve("a tester", diff).status_code for diff in diffs] == [409, 202, 409]
+
+
+def test_a_report_keeps_its_end_and_a_hint_its_length_whatever_is_done_to_them(front):
+    wish = {"who": "a tester", "report": "With password=a1 it breaks", "hint": "a\r\n" * 4000}
+    taken = front.api.post("/dispatches", json=wish).raise_for_status().json()
+    message = front.api.get(f"/errors/shop/{taken['fingerprint']}").json()["event"]["message"]
+
+    assert ("a1" in message, message.endswith("it breaks")) == (False, True)
+    assert taken["hint"] == "a\n" * 4000
+
+
 def test_no_route_but_health_schemas_and_sign_in_answers_without_its_secret(monkeypatch):
     apps, served = [], service._served
     monkeypatch.setattr(

@@ -1,3 +1,4 @@
+import json
 import re
 import threading
 from contextlib import closing
@@ -10,6 +11,11 @@ from tests.support.browser import QUIET
 from tests.support.command import APP_SOURCE, TOKEN, TRACE, Service
 from tests.support.office import front_office
 from tests.support.processes import eventually
+from tracefix.models.action import Finding, Reading
+from tracefix.models.attempt import Attempt, Ending, Outcome
+from tracefix.models.error import ErrorKey
+from tracefix.models.proof import Probe, Proof
+from tracefix.spec import inventory
 from tracefix_app.demo.scripted_model import call
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script>'
@@ -71,6 +77,76 @@ def test_every_page_answers_when_empty_and_says_what_is_wrong(front):
     }
     with closing(browser):
         assert {path: browser.get(path).status_code for path in pages} == pages
+
+
+def check_every_kind_of_attempt(front):
+    text, ledger = f"{MARKUP} `\0", front.ledger
+    (key,) = front.add_errors({"a1": MARKUP})
+    follow_up = ErrorKey(repository="shop", fingerprint="pr-7")
+    awaiting, opened, expired = (front.add_proposal(key, n, text) for n in (1, 2, 3))
+    for proposal in (opened, expired, front.add_proposal(follow_up, 1, text)):
+        told = dict.fromkeys(["reason", "root_cause", "branch", "pull_request"], text)
+        ending = Ending(outcome=Outcome.PR_OPENED, proposal=proposal, **told)
+        ledger.attempts.end(proposal.attempt, ending)
+    front.blobs.delete(f"attempts/{expired.attempt.id}/")
+    ledger.retention.mark_expired(expired.attempt)
+    bare = Attempt(error=key, number=4)
+    ledger.attempts.begin(bare, "")
+    ledger.attempts.end(bare, Ending(outcome=Outcome.FAILED, reason=text))
+    ledger.attempts.begin(Attempt(error=key, number=5), "\ud800")
+
+    outcome = {"database": {"table": "orders", "schema": "shop"}}
+    element = {"id": "pay", "action": MARKUP, "expected_outcome": outcome}
+    found = inventory.parse(json.dumps({"pages": [{"path": "/", "elements": [element]}]}).encode())
+    ledger.actions.take_stock("shop", found.actions, [MARKUP])
+    ledger.actions.link(key, "pay")
+    first, queued = (Probe.of_fix(opened.attempt, "pay", why) for why in ("first", "deploy"))
+    ledger.probes.queue(first, queued)
+    finding = Finding(assertion=text, result="failed", detail=text)
+    ledger.probes.record(first.id, Reading(findings=[finding]))
+    ledger.proofs.add(Proof(attempt=opened.attempt, action="pay", failure=text))
+
+    attempts = [one["id"] for one in front.api.get("/attempts").json()["attempts"]]
+    assert len(attempts) == 6
+    routes = ["/overview", "/actions", "/errors/shop/a1", "/errors/shop/a1/context"]
+    routes += [f"/attempts/{name}{part}" for name in attempts for part in ("", "/turns")]
+    assert [route for route in routes if not front.api.get(route).is_success] == []
+    pages = ["/", "/errors", "/errors/shop/a1", "/fixes", "/actions", "/report"]
+    with closing(signed_in(front)[0]) as browser:
+        for page in [*pages, *(f"/fixes/{name}" for name in attempts)]:
+            assert "<img" not in browser.get(page).raise_for_status().text, page
+        front.blobs.delete(f"attempts/{awaiting.attempt.id}/")
+        lost = browser.get(f"/fixes/{awaiting.attempt.id}")
+    assert (lost.status_code, "need the same store" in lost.text) == (503, True)
+
+
+def test_every_kind_of_attempt_is_shown_and_its_markup_is_text(front):
+    check_every_kind_of_attempt(front)
+
+
+@pytest.mark.slow
+def test_the_same_on_postgresql(postgres_url):
+    with front_office(storage={"ledger": postgres_url}) as front:
+        check_every_kind_of_attempt(front)
+
+
+@pytest.mark.slow
+def test_a_live_page_keeps_the_focus_and_asks_to_sign_in_again(front, chromium):
+    (key,) = front.add_errors({"a1": "cart is empty"})
+    attempt = front.add_proposal(key).attempt
+    expect.set_options(timeout=120_000)
+    with sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=chromium, args=QUIET).new_page()
+        page.set_default_timeout(120_000)
+        page.request.post(f"{front.url}/sign-in", form={"who": "a tester", "token": TOKEN})
+        page.goto(f"{front.url}/fixes/{attempt.id}")
+        cancel = page.get_by_role("button", name="Cancel")
+        cancel.focus()
+        front.ledger.attempts.set_action(attempt, "place-order")
+        expect(page.locator("#facts")).to_contain_text("place-order")
+        expect(cancel).to_be_focused()
+        page.context.clear_cookies()
+        expect(page.get_by_role("heading", level=1)).to_have_text("Sign in")
 
 
 @pytest.mark.slow

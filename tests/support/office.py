@@ -9,11 +9,21 @@ import httpx
 import pytest
 
 from tests.support.command import APP_SOURCE, SECRET, TOKEN, TRACE
+from tracefix.agents.turns import Step, ToolResult
+from tracefix.blobs import BlobStore
+from tracefix.blobs.providers import open_blobs
 from tracefix.config.service import Config
+from tracefix.dossier import Dossier, Text
 from tracefix.intake.reading import read_errors
 from tracefix.ledger import Ledger
 from tracefix.ledger.entries import Occurrence
+from tracefix.ledger.tables import now
+from tracefix.llm import Reply
+from tracefix.models.attempt import Attempt, Proposal
 from tracefix.models.error import ErrorKey
+from tracefix.models.fix import Verdict
+from tracefix.models.gate import Check, GateReport
+from tracefix.models.order import Question
 from tracefix.reception import Reception
 from tracefix.redact import Redactor
 from tracefix_app import service
@@ -27,6 +37,7 @@ class Front:
     url: str
     ledger: Ledger
     api: httpx.Client
+    blobs: BlobStore
 
     def add_errors(self, messages, repository="shop"):
         """By fingerprint."""
@@ -43,6 +54,28 @@ class Front:
             ]
         )
         return keys
+
+    def add_proposal(self, key, number=1, text="Some words."):
+        """An attempt whose diff, `abc123`, waits for approval."""
+        attempt = Attempt(error=key, number=number)
+        dossier = Dossier(self.blobs, attempt)
+        proposal = Proposal(attempt=attempt, commit="c0ffee", turn=1)
+        step = Step(
+            results=[ToolResult(call_id="1", text=text)],
+            trail=[text],
+            verdict=Verdict(can_fix=True, root_cause=text),
+        )
+        report = GateReport(checks=[Check(name="scope", detail=text, output=text)], warnings=[text])
+        dossier.step(1).once(lambda: step)
+        dossier.reply(1).once(lambda: Reply(content=[{"type": "text", "text": text}]))
+        dossier.gate_report(proposal).once(lambda: report)
+        dossier.diff(proposal).once(
+            lambda: Text(text=f"diff --git a/a b/a\n@@ -0 +1 @@\n+{text}\n")
+        )
+        self.ledger.attempts.begin(attempt, text)
+        question = Question(proposal=proposal, diff="abc123", until=now(), why=text)
+        self.ledger.attempts.set_question(attempt, question)
+        return proposal
 
 
 @contextmanager
@@ -65,7 +98,7 @@ def front_office(server=(), **tables):
             with httpx.Client(
                 base_url=f"{url}/v1", headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60
             ) as api:
-                yield Front(url, ledger, api)
+                yield Front(url, ledger, api, open_blobs(config.storage))
         finally:
             asyncio.run_coroutine_threadsafe(serving.__aexit__(None, None, None), loop).result()
             loop.call_soon_threadsafe(loop.stop)

@@ -47,9 +47,8 @@ class Briefer:
 
     def _evidence(self) -> str:
         event, background = self.dossier.event.read(), self.dossier.background.get()
-        released = (
-            self.find_release(event.release) if event.release and self.bench.history else None
-        )
+        release = event.release if self.bench.history else None
+        released = self.find_release(release) if release else None
         evidence = self.redactor.source(gather(event, self.bench, released))
         return f"{evidence}\n\n{background.text}".strip() if background else evidence
 

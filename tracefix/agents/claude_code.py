@@ -54,9 +54,8 @@ class ClaudeCode:
             scratch_folder(parent) as home,
         ):
             _furnish(home, session, url, token)
-            with _running(
-                self._command(home, turn), self._environment(home, url, token), home
-            ) as lines:
+            command, variables = self._command(home, turn), self._environment(home, url, token)
+            with _running(command, variables, home) as lines:
                 for line in lines:
                     result = self._hear(line, relay) or result
                     if relay.fault:
@@ -85,10 +84,8 @@ class ClaudeCode:
             *("--no-session-persistence", f"--system-prompt-file={home / 'system.md'}"),
             f"--model={self.model.agent}",
             # Both can be overshot. The relay's cannot.
-            *(
-                f"--max-turns={turn.turns_left + 1}",
-                f"--max-budget-usd={max(turn.left.dollars, 0.01)}",
-            ),
+            f"--max-turns={turn.turns_left + 1}",
+            f"--max-budget-usd={max(turn.left.dollars, 0.01)}",
         ]
 
     def _environment(self, home: Path, url: str, token: str) -> dict[str, str]:

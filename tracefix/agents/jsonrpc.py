@@ -64,9 +64,8 @@ class Connection:
             headers["Mcp-Method"] = method
             if name := params.get("name") or params.get("taskId"):
                 headers["Mcp-Name"] = encode_header_value(name)
-        return self._post(
-            {"id": next(self._ids), "method": method, "params": params}, headers, seconds
-        )
+        message = {"id": next(self._ids), "method": method, "params": params}
+        return self._post(message, headers, seconds)
 
     def _post(self, message: Json, headers: dict[str, str], seconds: float) -> Json:
         headers = headers | {"MCP-Protocol-Version": self.revision}
@@ -94,9 +93,8 @@ class Connection:
                 case {"result": dict(result)}:
                     return result
                 case {"error": dict(error)}:
-                    raise Refused(
-                        str(error.get("message")), response.status_code, error.get("code")
-                    )
+                    words = str(error.get("message"))
+                    raise Refused(words, response.status_code, error.get("code"))
                 case {"method": "notifications/progress", "params": {"message": str(progress)}}:
                     self._report(progress)
         if _is_stream(response):

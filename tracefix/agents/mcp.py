@@ -22,10 +22,8 @@ _INVALID_PARAMS = -32602
 
 class McpAgent:
     def __init__(self, config: RemoteAgentConfig, report: Callable[[str], None]) -> None:
-        self._tool, self._server = (
-            config.tool,
-            Connection(config.url, authorization(config), report),
-        )
+        self._tool = config.tool
+        self._server = Connection(config.url, authorization(config), report)
 
     def start(self, request: FixRequest) -> FixStatus:
         call: Json = {"name": self._tool, "arguments": request.model_dump(mode="json")}
@@ -47,9 +45,8 @@ class McpAgent:
             case "working":
                 return _working(task, found)
             case "completed":
-                return _finished(
-                    task, self._about(task, "tasks/result") if is_old else found.get("result")
-                )
+                result = self._about(task, "tasks/result") if is_old else found.get("result")
+                return _finished(task, result)
             case "input_required":
                 self.cancel(task)
                 raise TracefixError("The agent asks for input, and there is nobody to give it.")

@@ -37,9 +37,8 @@ class Relay:
         """Why no more calls are passed on."""
 
     async def messages(self, request: HttpRequest) -> Response:
-        if not hmac.compare_digest(
-            request.headers.get("x-api-key", "").encode(), self._token.encode()
-        ):
+        given = request.headers.get("x-api-key", "")
+        if not hmac.compare_digest(given.encode(), self._token.encode()):
             return _error(401, "The token is wrong.")
         body = await request.json()
         headers = {name: request.headers[name] for name in _HEADERS if name in request.headers}
@@ -93,14 +92,13 @@ class Relay:
 
 
 def _message(reply: Reply, model: str) -> Json:
-    usage = reply.usage
+    usage, excuse = reply.usage, f"My reply {reply.flaw or 'was empty'}."
     return {
         "id": f"msg_{secrets.token_hex(12)}",
         "type": "message",
         "role": "assistant",
         "model": model,
-        "content": reply.content
-        or [{"type": "text", "text": f"My reply {reply.flaw or 'was empty'}."}],
+        "content": reply.content or [{"type": "text", "text": excuse}],
         "stop_reason": "tool_use" if reply.calls else "end_turn",
         "usage": {
             "input_tokens": usage.input_tokens,
@@ -126,18 +124,16 @@ def _events(message: Json) -> Iterator[Json]:
 
 
 def _streamed(block: Json) -> tuple[Json, list[Json]]:
+    """The block's fields as they start out, and the deltas that fill them."""
     if block.get("type") == "tool_use":
-        return {"input": {}}, [
-            {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
-        ]
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+        return {"input": {}}, [delta]
     parts = [part for part in ("text", "thinking", "signature") if part in block]
-    return dict.fromkeys(parts, ""), [
-        {"type": f"{part}_delta", part: block[part]} for part in parts
-    ]
+    deltas = [{"type": f"{part}_delta", part: block[part]} for part in parts]
+    return dict.fromkeys(parts, ""), deltas
 
 
 def _error(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
     kind = "overloaded_error" if status == 529 else "invalid_request_error"
-    return JSONResponse(
-        {"type": "error", "error": {"type": kind, "message": message}}, status, headers
-    )
+    body = {"type": "error", "error": {"type": kind, "message": message}}
+    return JSONResponse(body, status, headers)

@@ -41,9 +41,8 @@ class RemoteAgent:
         self.spend.reserve(turn.lease, "agent", self.config.kind, most, key)
         status, cap = self._watch(self._attach(session, turn, key), session, turn)
         # A task that had to be stopped may have spent more since it last said.
-        if (usage := _usage(status)) and (
-            status.status != "working" or not allowed.covers(Amount.of(usage))
-        ):
+        usage, has_ended = _usage(status), status.status != "working"
+        if usage and (has_ended or not allowed.covers(Amount.of(usage))):
             self.spend.settle(key, usage)
         if status.verdict and not cap:
             session.answer(status.verdict.name, status.verdict.model_dump(by_alias=True))

@@ -145,7 +145,7 @@ class Workbench:
         return [line.removesuffix("\r") for line in self.text(path).removesuffix("\n").split("\n")]
 
     def readable_lines(self, path: str) -> list[str]:
-        """None for a binary file or a link."""
+        """Empty for a binary file or a link."""
         with suppress(Refusal):
             return self.lines(path)
         return []

@@ -10,6 +10,7 @@ from botocore.config import Config
 from tracefix.blobs import check_prefix
 from tracefix.config.storage import StorageConfig
 from tracefix.errors import InputError, TracefixError, TransientError
+from tracefix.http import retry_after
 
 CONNECTIONS = 32
 
@@ -116,9 +117,8 @@ def _refusal(bucket: str, error: exceptions.ClientError) -> TracefixError:
     code, answer = _code(error), error.response["ResponseMetadata"]
     status = answer["HTTPStatusCode"]
     if code in _PASSING or status in (408, 429) or (status >= 500 and code not in _REMEDIES):
-        wait = answer["HTTPHeaders"].get("retry-after", "")
         message = f"{bucket} is not available just now ({code}); check the store if this lasts."
-        return TransientError(message, int(wait) if wait.isdecimal() else None)
+        return TransientError(message, retry_after(answer["HTTPHeaders"]))
     remedy = _REMEDIES.get(code, "check [storage]")
     return InputError(f"{bucket} refused {error.operation_name} ({code}); {remedy}.")
 

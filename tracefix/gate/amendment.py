@@ -26,7 +26,5 @@ def check(trial: Trial, *, was_asked_for: bool) -> Check:
             trial.warnings.append(f"The change skips, renames or deletes {listed(gone)}.")
         level = Level.TESTED if run.tally.passed or run.runner is None else Level.UNTESTED
         return Check(name=NAME, detail=f"No test broke ({run.tally}).", allows=level)
-    output = run.explain(run.failures)
-    return Check(
-        name=NAME, detail=f"With the change, {fault}.", allows=Level.REJECTED, output=output
-    )
+    detail, output = f"With the change, {fault}.", run.explain(run.failures)
+    return Check(name=NAME, detail=detail, allows=Level.REJECTED, output=output)

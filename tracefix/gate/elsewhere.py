@@ -2,7 +2,7 @@
 
 from tracefix.codebase import Codebase
 from tracefix.gate import listed
-from tracefix.gate.trial import Trial, failures, passes
+from tracefix.gate.trial import Trial, only_passing
 from tracefix.git import Tree
 from tracefix.models import Value
 from tracefix.models.attempt import Outcome
@@ -49,5 +49,5 @@ def on_another_branch(
 
 
 def _passes(trial: Trial, tests: list[str], tree: Tree) -> bool:
-    results = trial.run_patch_tests(trial.patch.laid_over(tree, trial.patch.tests)).results
-    return set(tests) <= passes(results).keys() - failures(results).keys()
+    run = trial.run_patch_tests(trial.patch.laid_over(tree, trial.patch.tests))
+    return set(tests) <= only_passing(run)

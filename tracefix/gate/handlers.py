@@ -17,25 +17,9 @@ _LOGGING = re.compile(
     re.I,
 )
 _CONSTANT = re.compile(r"(\w+\.)*(_*[A-Z][A-Z\d_]+|NaN|Infinity)|(math|np|numpy)\.(nan|inf)")
-_EMPTY_VALUES = {
-    "dict",
-    "list",
-    "set",
-    "tuple",
-    "frozenset",
-    "str",
-    "int",
-    "float",
-    "bytes",
-    "Decimal",
-}
-_VARIABLES = {
-    "identifier",
-    "shorthand_property_identifier",
-    "this",
-    "attribute",
-    "member_expression",
-}
+_EMPTY_VALUE = re.compile(r"dict|list|(frozen)?set|tuple|str|int|float|bytes|Decimal")
+_MEMBERS = ("attribute", "member_expression")
+_VARIABLES = ("identifier", "shorthand_property_identifier", "this", *_MEMBERS)
 
 
 class Handler(NamedTuple):
@@ -70,9 +54,8 @@ def _bodies(node: Node) -> Iterator[Node | None]:
     if node.type == "try_statement":
         for clause in node.named_children:
             block = next((c for c in reversed(clause.named_children) if "block" in c.type), None)
-            if clause.type in ("except_clause", "except_group_clause", "catch_clause") or (
-                clause.type == "finally_clause" and _returns(block)
-            ):
+            catches = clause.type in ("except_clause", "except_group_clause", "catch_clause")
+            if catches or (clause.type == "finally_clause" and _returns(block)):
                 yield block
     elif node.type in ("call", "call_expression"):
         callee = syntax.text(node.child_by_field_name("function")).rpartition(".")[2]
@@ -109,7 +92,7 @@ def _is_silent(body: Node | None) -> bool:
             pending.append(right)
         elif node.type in ("call", "call_expression"):
             callee = syntax.text(node.child_by_field_name("function"))
-            if callee in _EMPTY_VALUES:
+            if _EMPTY_VALUE.fullmatch(callee):
                 pending.append(node.child_by_field_name("arguments"))
             elif not _LOGGING.fullmatch(callee):
                 return False

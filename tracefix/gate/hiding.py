@@ -57,20 +57,21 @@ def _is_the_crash(trial: Trial, crash: Crash, raised: Cause) -> bool:
     """In the crashing function, or word for word in another, to which its code may have moved."""
     if not crash.has_type_of(raised):
         return False
-    site, frame = crash.site(crash.error), raised.frames[-1]
-    is_there = (
-        site
-        and frame.repo_path == site.repo_path
-        and function_name(frame) in crash.functions(crash.error)
-    )
+    crashing = _crashing_functions(crash)
+    is_there = any((at.repo_path, function_name(at)) in crashing for at in raised.frames[-1:])
     messages = {error.message for error in (crash.error, *trial.reproductions.values())}
-    return bool(is_there) or raised.message in messages
+    return is_there or raised.message in messages
+
+
+def _crashing_functions(crash: Crash) -> set[tuple[str | None, str]]:
+    """By path and name."""
+    site = crash.site(crash.error)
+    return {(site.repo_path, name) for name in crash.functions(crash.error)} if site else set()
 
 
 def _unwatched(trial: Trial, crash: Crash, added: list[handlers.Handler]) -> Check | None:
     """With nothing seen at run time, a new handler gets no benefit of the doubt."""
-    site = crash.site(crash.error)
-    crashing = {(site.repo_path, name) for name in crash.functions(crash.error)} if site else set()
+    crashing = _crashing_functions(crash)
     has_no_test = not (trial.reproductions or trial.new_tests)
     if has_no_test and any(h.is_silent and (h.path, h.function) in crashing for h in added):
         detail = (

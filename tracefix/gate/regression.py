@@ -104,13 +104,10 @@ def _corrected(trial: Trial, lost: Counter[str]) -> list[str]:
     if files <= set(patch.runnable):
         with_fix, without_fix = trial.with_fix, trial.without_fix
     else:  # what changed is their data or a helper
-        with_fix, without_fix = map(
-            trial.suite.run, (patch.under_base_configuration, patch.tests_only)
-        )
-    still_lost = _lost(trial.baseline, with_fix)
-    return [
-        name for name in lost if name not in still_lost and name in failures(without_fix.results)
-    ]
+        with_fix = trial.suite.run(patch.under_base_configuration)
+        without_fix = trial.suite.run(patch.tests_only)
+    still_lost, need_the_fix = _lost(trial.baseline, with_fix), failures(without_fix.results)
+    return [name for name in lost if name in need_the_fix and name not in still_lost]
 
 
 def _fault(trial: Trial, run: SuiteRun, lost: list[str]) -> str | None:

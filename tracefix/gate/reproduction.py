@@ -1,7 +1,7 @@
 """Reproduction: the patch's tests pass, and without its fix one fails as production did."""
 
 from tracefix.gate import listed
-from tracefix.gate.trial import Trial, failures, passes
+from tracefix.gate.trial import Trial, failures, only_passing, passes
 from tracefix.models.gate import Check, Level
 from tracefix.runners.results import Status, SuiteRun
 
@@ -27,18 +27,15 @@ def own_tests(trial: Trial) -> Check | None:
     if may_need_own and not _fault(trial, trial.run_patch_tests(trial.patch.patched)):
         detail = f"The patch's tests pass only under its own test configuration, {listed(own)}."
         return Check(name=name, detail=detail, allows=Level.TESTED)
-    output = again.explain(again.failures)
-    return Check(
-        name=name, detail=f"With the patch, {fault}.", allows=Level.REJECTED, output=output
-    )
+    detail, output = f"With the patch, {fault}.", again.explain(again.failures)
+    return Check(name=name, detail=detail, allows=Level.REJECTED, output=output)
 
 
 def check(trial: Trial) -> Check:
     name, crash = "reproduction", trial.crash
     if crash and trial.reproductions:
-        detail = (
-            f"Without the fix, {listed(trial.reproductions)} raises {crash}, as production did."
-        )
+        tests = listed(trial.reproductions)
+        detail = f"Without the fix, {tests} raises {crash}, as production did."
         return Check(name=name, detail=detail)
     if crash is None:
         fault = "The report holds no exception for a test to reproduce"
@@ -60,8 +57,7 @@ def check(trial: Trial) -> Check:
 def passing_on_base(trial: Trial) -> list[str]:
     new = trial.new_tests
     if new and trial.crash and not trial.reproductions:
-        run = trial.without_fix.results
-        return new if set(new) <= passes(run).keys() - failures(run).keys() else []
+        return new if set(new) <= only_passing(trial.without_fix) else []
     return []
 
 

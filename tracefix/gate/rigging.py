@@ -100,9 +100,8 @@ def _defines(name: Node) -> bool:
         return is_declared and not _is_borrowed(parent) and (is_method or not _is_local(parent))
     is_assigned = parent.type == "assignment" and parent.child_by_field_name("left") == name
     is_listed = parent.type in ("pattern_list", "tuple_pattern", "object")
-    return parent.type == "global_statement" or (
-        (is_assigned or is_listed) and not _is_local(parent)
-    )
+    is_global = parent.type == "global_statement"
+    return is_global or ((is_assigned or is_listed) and not _is_local(parent))
 
 
 def _is_private(parameter: Node) -> bool:
@@ -133,9 +132,8 @@ def _is_imported(name: Node) -> bool:
     dotted = name.parent
     if not (dotted and dotted.parent and dotted.parent.type.startswith("import_")):
         return False
-    return name == dotted.named_children[0] and dotted in dotted.parent.children_by_field_name(
-        "name"
-    )
+    imported = dotted.parent.children_by_field_name("name")
+    return name == dotted.named_children[0] and dotted in imported
 
 
 def _is_local(node: Node) -> bool:
@@ -162,9 +160,7 @@ def _reaches_out(name: Node) -> bool:
         is_from = parent.parent is not None and parent.parent.type == "import_from_statement"
         return is_from or name != parent.named_children[0]
     if parent.type in ("attribute", "keyword_argument"):
-        return name == parent.child_by_field_name("name") or name == parent.child_by_field_name(
-            "attribute"
-        )
+        return name in map(parent.child_by_field_name, ("name", "attribute"))
     return name.type != "identifier" or parent.type == "import_specifier"
 
 

@@ -67,9 +67,8 @@ def fixes_nothing(patch: Patch) -> Check | None:
 
 def _is_listed(path: str, patch: Patch, config: GateConfig) -> bool:
     # Inside a package, `setup.py` is a module like any other.
-    is_module = (
-        basename(path) == "setup.py" and f"{dirname(path)}/__init__.py" in patch.base.entries
-    )
+    is_in_package = f"{dirname(path)}/__init__.py" in patch.base.entries
+    is_module = is_in_package and basename(path) == "setup.py"
     return matches(path, [*([] if is_module else PROTECTED), *config.protected])
 
 

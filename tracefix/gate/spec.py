@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 
 from tracefix import syntax
 from tracefix.errors import InputError
@@ -39,7 +40,7 @@ def screen(patch: Patch, action: Action) -> GateReport:
             warnings.append(f"The patch sets the field {listed([name])} in fewer places.")
     it = f"the Action {listed([action.id])}"
     if removed:
-        files = [path for paths in removed.values() for path in paths]
+        files = [path for of_field in removed.values() for path in of_field]
         detail = (
             f"The patch removes {listed(removed)} from {listed(files)}, and {it} asserts on "
             f"{listed(c.path for c in checks if removed.keys() & operators.field_names(c))}."
@@ -94,7 +95,7 @@ def _calls_a_giver(patch: Patch, paths: list[str], name: str) -> bool:
         and not patch.is_test(path)
         and new_words & set(re.findall(r"\w+", patch.patched.text(path) or ""))
     )
-    searched = [path for _, path in zip(range(_FILES_SEARCHED), likely, strict=False)]
+    searched = islice(likely, _FILES_SEARCHED)
     owners = (owner for _, owner in _givers(patch.patched, searched, name))
     return any(new_words & set(owner.split(".")) for owner in owners)
 

@@ -24,7 +24,7 @@ def check(trial: Trial) -> Check | None:
         return None
     site = trial.crash.site(next(iter(trial.reproductions.values())))
     mutant = site and _swallowing(trial.patch.tests_only, site)
-    results = trial.suite.run(mutant, _selection(trial)).results if mutant else []
+    results = trial.suite.run(mutant, list(trial.reproductions)[:50]).results if mutant else []
     noticed = trial.reproductions.keys() & failures(results).keys()
     fooled = trial.reproductions.keys() & passes(results).keys()
     if site is None or not (noticed or fooled):
@@ -39,7 +39,7 @@ def check(trial: Trial) -> Check | None:
     return Check(name=NAME, detail=detail, allows=Level.TESTED)
 
 
-def function_at(root: Node | None, line: int) -> Node | None:
+def _function_at(root: Node | None, line: int) -> Node | None:
     """The innermost one. A callback that only begins on the line is not where the line failed."""
     around = [
         node
@@ -50,14 +50,10 @@ def function_at(root: Node | None, line: int) -> Node | None:
     return next(reversed(begun_earlier or around), None)
 
 
-def _selection(trial: Trial) -> list[str]:
-    return list(trial.reproductions)[:50]
-
-
 def _swallowing(tree: Tree, site: Frame) -> Tree | None:
     path = site.repo_path or ""
     file = tree.read(path)
-    function = function_at(syntax.parse(path, file.content), site.line or 0) if file else None
+    function = _function_at(syntax.parse(path, file.content), site.line or 0) if file else None
     body = function.child_by_field_name("body") if function else None
     if not (file and function and body):
         return None

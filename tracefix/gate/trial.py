@@ -21,6 +21,11 @@ def failures(results: Iterable[Result]) -> Counter[str]:
     return Counter(result.name for result in results if result.failed)
 
 
+def only_passing(run: SuiteRun) -> set[str]:
+    """The tests of which some case passed and none failed."""
+    return passes(run.results).keys() - failures(run.results).keys()
+
+
 class Trial:
     def __init__(self, suite: Suite, baseline: SuiteRun, event: ErrorEvent, patched: Tree) -> None:
         self.suite, self.baseline = suite, baseline
@@ -51,7 +56,7 @@ class Trial:
 
     @cached_property
     def passing(self) -> set[str]:
-        return set(passes(self.with_fix.results)) - set(failures(self.with_fix.results))
+        return only_passing(self.with_fix)
 
     @cached_property
     def new_tests(self) -> list[str]:
@@ -82,8 +87,7 @@ class Trial:
         if any(result.name == failure.name for result in self.with_fix.results):
             return [failure.name] if failure.name in self.passing else []
         # A crash while its file loads stands for every test in the file.
-        is_whole_file = failure.status is Status.ERROR and failure.file
-        in_file = (
-            r.name for r in self.with_fix.results if is_whole_file and r.file == failure.file
-        )
+        if not (failure.status is Status.ERROR and failure.file):
+            return []
+        in_file = (result.name for result in self.with_fix.results if result.file == failure.file)
         return [name for name in in_file if name in self.passing]

@@ -32,10 +32,9 @@ class Masks:
             return "(nested too deeply)"
         match value:
             case dict():
+                hidden = {key for key in value if value[key] is not None and self.covers(key)}
                 return {
-                    key: MASKED
-                    if inner is not None and self.covers(key)
-                    else self.apply(inner, depth + 1)
+                    key: MASKED if key in hidden else self.apply(inner, depth + 1)
                     for key, inner in value.items()
                 }
             case list():

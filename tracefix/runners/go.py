@@ -11,6 +11,8 @@ from tracefix.runners import go_events
 from tracefix.runners.results import Reading
 from tracefix.sandbox import ENV, INPUTS, REPO, REPORTS, Job, Outcome
 
+COMMAND = re.compile(r"\b(go|gotestsum)\b")
+
 _REPORT = "go.jsonl"
 _SHIMS = "/tmp/.tracefix-go"
 _VARIABLES = {
@@ -26,7 +28,6 @@ if TRACEFIX_GO=$(command -v go); then
   mkdir -p {_SHIMS} && install {INPUTS}/tracefix-go/go.sh {_SHIMS}/go
   export TRACEFIX_GO PATH="{_SHIMS}:$PATH"
 fi"""
-_GO_COMMAND = re.compile(r"\b(go|gotestsum)\b")
 _OTHER_COMMAND = re.compile(r"\b(python3?|pytest|node|npm|npx|yarn|pnpm)\b")
 
 _SHIM = """\
@@ -80,7 +81,7 @@ def in_fresh_environment(setup: Job) -> Job:
 def instrumented(job: Job, base: Tree, selection: Sequence[str], watch: Sequence[str]) -> Job:
     """The job itself if its command is not Go's. Go cannot watch."""
     may_be_go = is_project(base) and not _OTHER_COMMAND.search(job.command)
-    if not (may_be_go or _GO_COMMAND.search(job.command)):
+    if not (may_be_go or COMMAND.search(job.command)):
         return job
     chosen = _chosen(job.tree, selection)
     packages = sorted({posixpath.dirname(f"{REPO}/{file}") for file in chosen})

@@ -25,7 +25,6 @@ _MANIFEST = re.compile(
 )
 _PYTHON_COMMAND = re.compile(r"\b(python3?|pip3?|pytest|uv|poetry)\b")
 _NODE_COMMAND = re.compile(r"\b(node|npm|npx|yarn|pnpm|tape|jest|vitest|mocha)\b")
-_GO_COMMAND = re.compile(r"\b(go|gotestsum)\b")
 
 
 def _text(text: str) -> str:
@@ -68,7 +67,7 @@ class Plan:
         test = given.test or _test_command(base)
         setup = _setup_command(base, test) if given.setup is None else given.setup
         python = pip.is_project(base) or bool(_PYTHON_COMMAND.search(f"{setup}\n{test}"))
-        uses_go = go.is_project(base) or bool(_GO_COMMAND.search(test))
+        uses_go = go.is_project(base) or bool(go.COMMAND.search(test))
         return cls(setup, test, python, uses_go, given.junit, _manifests(base, setup), given.expose)
 
 
@@ -89,9 +88,8 @@ def _test_command(base: Tree) -> str:
 
 def _setup_command(base: Tree, test: str) -> str:
     """For the languages that the test command names; for all, if it is `make test` or the like."""
-    names_python, names_node, names_go = (
-        each.search(test) for each in (_PYTHON_COMMAND, _NODE_COMMAND, _GO_COMMAND)
-    )
+    names_python, names_node = _PYTHON_COMMAND.search(test), _NODE_COMMAND.search(test)
+    names_go = go.COMMAND.search(test)
     names_none = not (names_python or names_node or names_go)
     steps = []
     if names_python or (names_none and pip.is_project(base)):

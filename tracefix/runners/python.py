@@ -12,10 +12,11 @@ from dataclasses import replace
 from importlib.resources import files
 from typing import Literal
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter
 
 from tracefix.git import Tree
 from tracefix.models.event import Cause
+from tracefix.runners import records
 from tracefix.runners.results import DETAIL_CHARACTERS, Reading, Result, clip
 from tracefix.sandbox import ENV, INPUTS, REPO, REPORTS, Job, Outcome
 
@@ -49,13 +50,9 @@ _BORROWED_FROM_PIP = {
 """Neither tool reads pip's settings. PATH is there since a bare `export` prints every variable."""
 
 
-class _Started(BaseModel):
+class _Started(records.Started):
     started: Literal["pytest", "unittest"]
     watching: bool
-
-
-class _Ended(BaseModel):
-    problem: str | None
 
 
 class _Watched(BaseModel):
@@ -66,7 +63,7 @@ class _WatchLost(BaseModel):
     watch_lost: bool
 
 
-_Line = Result | _Started | _Ended | _Watched | _WatchLost
+_Line = Result | _Started | records.Ended | _Watched | _WatchLost
 _LINE = TypeAdapter[_Line](_Line)
 
 
@@ -114,36 +111,19 @@ def instrumented(job: Job, base: Tree, selection: Sequence[str], watch: Sequence
 
 def read(outcome: Outcome, tree: Tree) -> Reading | None:
     """None if neither runner started."""
-    runner, results, problem, unfinished = None, [], None, 0
-    watched: dict[str, Cause] = {}
-    is_watching, notes = False, []
-    for line in outcome.reports.get(_REPORT, b"").splitlines():
-        try:
-            record = _LINE.validate_json(line)
-        except ValidationError:
-            problem = "the test runner's report is cut short or damaged"
-            break
-        match record:
-            case _Started():
-                runner, unfinished, is_watching = record.started, unfinished + 1, record.watching
-            case _Ended():
-                problem, unfinished = problem or record.problem, unfinished - 1
-            case _Watched():
-                watched[record.model_dump_json()] = _placed(record.watched, tree)
-            case _WatchLost():
-                notes = [_WATCH_LOST]
-            case Result():
-                results.append(_completed(record, tree))
+    runner, lines, problem = records.read(outcome.reports.get(_REPORT, b""), _LINE)
     if runner is None:
         return None
-    if unfinished:
-        problem = problem or f"{runner} died before its last test"
+    was_watching = any(isinstance(line, _Started) and line.watching for line in lines)
+    was_lost = any(isinstance(line, _WatchLost) for line in lines)
+    distinct = {one.model_dump_json(): one.watched for one in lines if isinstance(one, _Watched)}
+    watched = [_placed(cause, tree) for cause in distinct.values()]
     return Reading(
         runner=runner,
-        results=results,
-        problem=problem and clip(problem, 200),
-        notes=notes,
-        watched=list(watched.values()) if is_watching and not notes else None,
+        results=[_completed(line, tree) for line in lines if isinstance(line, Result)],
+        problem=problem,
+        notes=[_WATCH_LOST] if was_lost else [],
+        watched=watched if was_watching and not was_lost else None,
     )
 
 
@@ -162,9 +142,8 @@ def _placed(cause: Cause, tree: Tree) -> Cause:
     frames = []
     for frame in cause.frames:
         path = frame.path.removeprefix(f"{REPO}/")
-        frames.append(
-            frame.model_copy(update={"repo_path": path if path in tree.entries else None})
-        )
+        repo_path = path if path in tree.entries else None
+        frames.append(frame.model_copy(update={"repo_path": repo_path}))
     return cause.model_copy(update={"frames": frames})
 
 

@@ -115,9 +115,8 @@ class Suite:
 
     def shell(self, script: str, variables: Mapping[str, str]) -> Outcome:
         """Run a script of ours beside the installed dependencies."""
-        return self._sandbox.run(
-            self.prepare(), Job(self._admitted(self.base), script, variables, audit=self._audit)
-        )
+        job = Job(self._admitted(self.base), script, variables, audit=self._audit)
+        return self._sandbox.run(self.prepare(), job)
 
     def _job(self, tree: Tree, command: str) -> Job:
         return Job(self._admitted(tree), command, {"CI": "true"}, audit=self._audit)

@@ -1,7 +1,5 @@
 """The bubblewrap provider: Linux namespaces around this machine's own interpreters."""
 
-import hashlib
-import json
 import os
 import platform
 import re
@@ -16,16 +14,16 @@ from pathlib import Path
 from tracefix import places
 from tracefix.config.sandbox import SandboxConfig
 from tracefix.errors import InputError, TransientError
-from tracefix.git import Entry, Tree
+from tracefix.git import Tree
 from tracefix.programs import BUBBLEWRAP
-from tracefix.sandbox import ENV, INPUTS, REPO, REPORTS, Job, Outcome, checkout
+from tracefix.sandbox import ENV, INPUTS, REPO, REPORTS, Job, Outcome, checkout, lent
 from tracefix.sandbox.audit import audited
 from tracefix.sandbox.gateway import RELAY, Gateway
 from tracefix.sandbox.indexes import IndexSettings
 from tracefix.sandbox.leftovers import blot_out, read_plain_file, scratch_folder
 from tracefix.sandbox.limits import setup_failure
 from tracefix.sandbox.process import MEGABYTE, supervise
-from tracefix.sandbox.snapshots import Snapshots
+from tracefix.sandbox.snapshots import Snapshots, snapshot_key
 from tracefix.sandbox.toolchain import Toolchain
 from tracefix.sandbox.usage import Meter
 
@@ -76,9 +74,8 @@ class Bubblewrap:
             self._enter(scratch, _Launch("true", overlay, {}, writable, Gateway({}), seconds))
 
     def snapshot(self, setup: Job, manifests: Mapping[str, str]) -> str:
-        inputs = (sorted(each.items()) for each in (setup.variables, setup.files, manifests))
         machine = (self._toolchain, self._config.mounts, platform.machine())
-        key = hashlib.sha256(ascii((setup.command, *inputs, machine)).encode()).hexdigest()[:32]
+        key = snapshot_key(setup, manifests, machine)
         self._snapshots.ensure(key, partial(self._build, setup, key))
         return key
 
@@ -90,11 +87,10 @@ class Bubblewrap:
             scratch_folder(self._folder) as scratch,
         ):
             layers, removed = _layers(job.tree, kept, scratch)
-            configured = {name: value.get_secret_value() for name, value in config.env.items()}
             options: Options = [
                 *(word for layer in layers for word in ("--overlay-src", layer)),
                 *("--tmp-overlay", REPO, "--overlay-src", kept / "env", "--tmp-overlay", ENV),
-                *_exported({**configured, **job.variables}),
+                *_exported(lent.variables(config, job)),
             ]
             command, files = job.command, _inputs(job)
             if removed:
@@ -118,10 +114,7 @@ class Bubblewrap:
     @cached_property
     def _host(self) -> Options:
         """What every job sees of this machine."""
-        toolchain, mounts = self._toolchain, [Path(each) for each in self._config.mounts]
-        for mount in mounts:
-            if not mount.exists():
-                raise InputError(f"{mount} does not exist; create it, or correct sandbox.mounts.")
+        toolchain, mounts = self._toolchain, lent.mounts(self._config)
         path = ":".join([f"{ENV}/bin", *toolchain.search_path])
         variables = {"HOME": _HOME, "LANG": "C.UTF-8", "PATH": path, **toolchain.variables}
         return [*self._read_only([*toolchain.paths, *mounts]), *_exported(variables)]
@@ -143,7 +136,7 @@ class Bubblewrap:
     def _build(self, setup: Job, key: str, built: Path) -> None:
         checkout.write(setup.tree, built / "repo", over={})
         (built / "tree.id").write_text(setup.tree.id)
-        (built / "tree.json").write_text(json.dumps(setup.tree.entries))
+        (built / "tree.json").write_text(checkout.listing(setup.tree))
         indexes = IndexSettings.of_host(self._toolchain.node)
         gateway = Gateway.for_setup(self._config, indexes)
         options: Options = [
@@ -232,8 +225,7 @@ def _layers(tree: Tree, kept: Path, scratch: Path) -> tuple[list[Path], list[str
     """
     if (kept / "tree.id").read_text() == tree.id:
         return [kept / "repo"], []
-    listing = json.loads((kept / "tree.json").read_bytes())
-    built_from = {path: Entry(*entry) for path, entry in listing.items()}
+    built_from = checkout.read_listing((kept / "tree.json").read_bytes())
     checkout.write(tree, scratch / "changes", over=built_from)
     return [kept / "repo", scratch / "changes"], checkout.removed(tree, built_from)
 

@@ -1,6 +1,7 @@
 """Writes a git tree to disk, whole or as its difference from another."""
 
 import io
+import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -40,6 +41,15 @@ def removed(tree: Tree, since: Mapping[str, Entry]) -> list[str]:
     folders = _folders(tree.entries)
     gone = (since.keys() | _folders(since)) - tree.entries.keys() - folders
     return sorted(path for path in gone if _parent(path) in folders)
+
+
+def listing(tree: Tree) -> str:
+    """Kept with a snapshot, so that a later job is sent only what differs."""
+    return json.dumps(tree.entries)
+
+
+def read_listing(text: str | bytes) -> dict[str, Entry]:
+    return {path: Entry(*entry) for path, entry in json.loads(text).items()}
 
 
 def _create(path: Path, mode: str, content: bytes) -> None:

@@ -1,7 +1,5 @@
 """The e2b provider: a hosted virtual machine for each job, from a snapshot that E2B keeps."""
 
-import hashlib
-import json
 import shlex
 import time
 from collections.abc import Iterator, Mapping
@@ -14,12 +12,12 @@ from filelock import FileLock
 
 from tracefix.config.sandbox import SandboxConfig, host_and_port
 from tracefix.errors import InputError, TransientError
-from tracefix.git import Entry
-from tracefix.sandbox import INPUTS, Job, Outcome, guest, limits
+from tracefix.sandbox import INPUTS, Job, Outcome, checkout, guest, lent, limits
 from tracefix.sandbox.audit import audited
 from tracefix.sandbox.guest import Errand, warden
 from tracefix.sandbox.leftovers import scratch_folder
 from tracefix.sandbox.registries import default_hosts
+from tracefix.sandbox.snapshots import snapshot_gone, snapshot_key
 
 _PREFIX = "tracefix-"
 _LISTING = "/sandbox/.kept/tree.json"
@@ -66,9 +64,7 @@ class E2B:
             raise InputError(str(error)) from None
 
     def snapshot(self, setup: Job, manifests: Mapping[str, str]) -> str:
-        inputs = (sorted(each.items()) for each in (setup.variables, setup.files, manifests))
-        key = hashlib.sha256(ascii((setup.command, *inputs, self._template)).encode()).hexdigest()
-        key = key[:32]
+        key = snapshot_key(setup, manifests, self._template)
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(self._folder / f"{key}.lock"):
             if self._find(key) is None:
@@ -78,12 +74,10 @@ class E2B:
     def run(self, snapshot: str, job: Job) -> Outcome:
         found = self._find(snapshot)
         if found is None:
-            raise TransientError(f"Snapshot {snapshot} is gone; trying again will rebuild it.")
-        own = {name: value.get_secret_value() for name, value in self._config.env.items()}
+            raise snapshot_gone(snapshot)
         with audited(job, "e2b", snapshot, "none") as ending, self._machine(found, []) as machine:
-            listing = json.loads(machine.files.read(_LISTING, user="root"))
-            built_from = {path: Entry(*entry) for path, entry in listing.items()}
-            errand = Errand(self._config, job, {**own, **job.variables}, built_from)
+            built_from = checkout.read_listing(machine.files.read(_LISTING, user="root"))
+            errand = Errand(self._config, job, lent.variables(self._config, job), built_from)
             ending.outcome = self._send(machine, errand)
             return ending.outcome
 
@@ -98,7 +92,7 @@ class E2B:
             audited(setup, "e2b", key, f"indexes: {', '.join(hosts)}") as ending,
             self._machine(self._template, hosts) as machine,
         ):
-            machine.files.write(_LISTING, json.dumps(setup.tree.entries), user="root")
+            machine.files.write(_LISTING, checkout.listing(setup.tree), user="root")
             ending.outcome = self._send(machine, Errand(self._config, setup, setup.variables, None))
             if ending.outcome.limit or ending.outcome.exit_code:
                 raise limits.setup_failure(ending.outcome, [])

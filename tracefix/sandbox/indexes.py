@@ -111,9 +111,8 @@ def _npm_files(node: Interpreter | None) -> Iterator[tuple[str, str]]:
 
 def _go_file() -> Iterator[tuple[str, str]]:
     """What `go env -w` wrote."""
-    return _assignments(
-        Path(os.environ.get("GOENV") or platformdirs.user_config_path("go") / "env")
-    )
+    file = os.environ.get("GOENV") or platformdirs.user_config_path("go") / "env"
+    return _assignments(Path(file))
 
 
 def _assignments(file: Path) -> Iterator[tuple[str, str]]:

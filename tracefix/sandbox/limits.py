@@ -7,6 +7,14 @@ from tracefix.errors import TracefixError
 from tracefix.sandbox import Outcome
 
 
+def time(seconds: float) -> str:
+    return f"the time limit of {seconds:g} seconds"
+
+
+def output(megabytes: int) -> str:
+    return f"the limit of {megabytes} MB of output (sandbox.output_megabytes)"
+
+
 def memory(config: SandboxConfig) -> str:
     return f"the limit of {config.memory_megabytes} MB of memory (sandbox.memory_megabytes)"
 

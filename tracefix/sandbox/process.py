@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from tracefix.sandbox import Outcome
+from tracefix.sandbox import Outcome, limits
 
 MEGABYTE = 2**20
 _POLL_SECONDS = 0.05  # cancellation cannot reach a thread while it waits
@@ -19,7 +19,7 @@ def supervise(
     keep: Sequence[int],
     seconds: float,
     megabytes: int,
-    exceeded: Callable[[], str | None] = lambda: None,
+    exceeded: Callable[[], str | None],
 ) -> Outcome:
     """Run `argv` with no environment, and with the file descriptors in `keep` left open.
 
@@ -45,9 +45,9 @@ def supervise(
                         break
                     output += chunk
                 if len(output) > megabytes * MEGABYTE:
-                    limit = f"the limit of {megabytes} MB of output (sandbox.output_megabytes)"
+                    limit = limits.output(megabytes)
                 elif time.monotonic() > deadline:
-                    limit = f"the time limit of {seconds:g} seconds"
+                    limit = limits.time(seconds)
                 else:
                     limit = exceeded()
         finally:

@@ -1,17 +1,29 @@
 """Snapshots on this machine's disk, shared by every worker on it."""
 
 import fcntl
+import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
 from tracefix.errors import TransientError
+from tracefix.sandbox import Job
 from tracefix.sandbox.leftovers import disk_usage, locked, scratch_folder
 
 _SIZE = "size"
+
+
+def snapshot_gone(key: str) -> TransientError:
+    return TransientError(f"Snapshot {key} is gone; trying again will rebuild it.")
+
+
+def snapshot_key(setup: Job, manifests: Mapping[str, str], machine: object) -> str:
+    """`machine` is whatever else of the provider's decides what set-up leaves."""
+    inputs = (sorted(each.items()) for each in (setup.variables, setup.files, manifests))
+    return hashlib.sha256(ascii((setup.command, *inputs, machine)).encode()).hexdigest()[:32]
 
 
 class Snapshots:
@@ -44,9 +56,7 @@ class Snapshots:
             try:
                 stack.enter_context(locked(kept, fcntl.LOCK_SH))
             except FileNotFoundError:
-                raise TransientError(
-                    f"Snapshot {key} is gone; trying again will rebuild it."
-                ) from None
+                raise snapshot_gone(key) from None
             os.utime(kept)
             yield kept
 

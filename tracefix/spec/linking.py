@@ -2,14 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from typing import TypeVar
 
 from tracefix.models.action import METHODS, Action
 from tracefix.models.event import ErrorEvent
 from tracefix.spec import routes
 from tracefix.spec.inventory import Inventory
-
-T = TypeVar("T")
 
 _REQUEST = re.compile(
     rf"(?:(?P<method>{'|'.join(METHODS)})\s+)?(?P<address>(?:/|https?://).*)", re.IGNORECASE
@@ -52,9 +49,8 @@ def _by_page(inventory: Inventory, method: str | None, address: str) -> set[str]
     return {a.id for a in actions if a.page.path in pages and (is_view or not a.backend)}
 
 
-def _most_specific(routed: Iterable[tuple[str, T]], address: str) -> set[T]:
-    ranked = [
-        (routes.specificity(route), it) for route, it in routed if routes.matches(route, address)
-    ]
+def _most_specific(routed: Iterable[tuple[str, str]], address: str) -> set[str]:
+    fitting = ((route, name) for route, name in routed if routes.matches(route, address))
+    ranked = [(routes.specificity(route), name) for route, name in fitting]
     best = max((rank for rank, _ in ranked), default=None)
-    return {it for rank, it in ranked if rank == best}
+    return {name for rank, name in ranked if rank == best}

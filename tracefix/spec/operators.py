@@ -107,13 +107,11 @@ def _holds(op: str, found: Any, wanted: Any, seconds: float) -> bool:
             return found is not None
         case "equals", _:
             return _same(found, wanted)
-        case "contains", str():
-            return isinstance(wanted, str) and wanted in found
         case "contains", list():
             return any(_same(item, wanted) for item in found)
         case "contains", dict() if isinstance(wanted, dict):
             return all(key in found and _same(found[key], item) for key, item in wanted.items())
-        case "contains", dict():
+        case "contains", dict() | str():
             return isinstance(wanted, str) and wanted in found
         case "matches", str():
             return bool(regex.search(wanted, found, timeout=seconds, concurrent=True))

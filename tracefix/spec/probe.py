@@ -1,7 +1,6 @@
 """Takes one reading of an Action in production. Nothing retries here."""
 
 import asyncio
-from contextlib import suppress
 
 from tracefix.config.investigate import SqlConfig
 from tracefix.config.probe import ActionConfig, ProbeConfig
@@ -17,15 +16,6 @@ def read(action: Action, repo: Repo) -> Reading:
         reason = Unverified("Probes are off; add the repository's `probe` table.")
         return Reading(findings=list(map(reason.finding, action.expected_outcome.statements)))
     return asyncio.run(_read(action, repo.probe, repo.investigate.sql))
-
-
-def longest_seconds(repo: Repo) -> float:
-    """What the configured limits let one reading take."""
-    if repo.probe is None:
-        return 0
-    query = 2 * repo.investigate.sql.seconds + 10 if repo.investigate.sql else 0
-    # The rest is for matching, and for starting and ending the browser's driver.
-    return repo.probe.seconds + query + repo.probe.browser_seconds + 60
 
 
 async def _read(action: Action, config: ProbeConfig, sql: SqlConfig | None) -> Reading:
@@ -54,10 +44,8 @@ async def _read(action: Action, config: ProbeConfig, sql: SqlConfig | None) -> R
 
 
 def settings_of(action: Action, config: ProbeConfig) -> ActionConfig:
-    for name in (action.id, f"{action.page.id}.{action.id}"):
-        with suppress(KeyError):
-            return config.actions[name]
-    return ActionConfig()
+    by_page = config.actions.get(f"{action.page.id}.{action.id}", ActionConfig())
+    return config.actions.get(action.id, by_page)
 
 
 def _rows(

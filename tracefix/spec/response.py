@@ -7,8 +7,8 @@ from typing import Any
 import httpx
 
 from tracefix.models.action import SAFE_METHODS, Endpoint, Finding, ResponseOutcome
-from tracefix.spec import Unreachable, Unverified, judged, operators
-from tracefix.spec.site import NOT_SERVING, REDIRECTS, Answer, Site
+from tracefix.spec import Unverified, judged, operators
+from tracefix.spec.site import REDIRECTS, Answer, Site
 
 MOST_REDIRECTS = 5
 
@@ -21,8 +21,7 @@ async def call(site: Site, endpoint: Endpoint, expected: ResponseOutcome) -> Ans
             answer = await _follow(site, endpoint.method, address, expected)
     except TimeoutError:
         raise site.too_slow() from None
-    if answer.status in NOT_SERVING and not expected.accepts(answer.status):
-        raise Unreachable(f"The application is not serving: the status is {answer.status}.")
+    answer.require_service(is_expected=expected.accepts(answer.status))
     return answer
 
 

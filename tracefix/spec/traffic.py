@@ -9,7 +9,7 @@ from typing import Any
 from playwright.async_api import CDPSession, Error
 
 from tracefix.spec import Unreachable, Unverified
-from tracefix.spec.site import NOT_SERVING, Answer, Site
+from tracefix.spec.site import Answer, Site
 
 MOST_REQUESTS = 500
 _AT_ONCE = 6
@@ -99,8 +99,7 @@ class Traffic:
         content = b"".join(base64.b64decode(part.get("bytes", "")) for part in parts)
         async with self._slots:
             answer = await self._site.send(method, address, request["headers"], content or None)
-        if answer.status in NOT_SERVING and answer.status not in self._expected:
-            raise Unreachable(f"The application is not serving: the status is {answer.status}.")
+        answer.require_service(is_expected=answer.status in self._expected)
         if answer.body is None:
             limit = f"{self._site.config.max_bytes:,} bytes"
             raise Unverified(f"A part of the page is over {limit}, or cannot be unpacked.")

@@ -35,14 +35,14 @@ def mcp(
     from tracefix import mcp_server
     from tracefix_app.editor import EditorTools, Service
 
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    token = os.environ.get(TOKEN_VARIABLE, "")
     if url is None:
         server = options.nearest_config(config, "server").server
         url = f"http://{server.console_listen or server.listen}"
         token = server.token.get_secret_value() if server.token else token
     if not url.startswith(("http://", "https://")):
         raise InputError("--url should start with https:// or http://.")
-    if not (token and token.isascii()):
+    if not (token.strip() and token.isascii()):
         raise InputError(f"There is no token; export {TOKEN_VARIABLE}, or pass --config FILE.")
-    with closing(Service(url, token, who or getpass.getuser())) as service:
+    with closing(Service(url, token.strip(), who or getpass.getuser())) as service:
         asyncio.run(mcp_server.serve_stdio(EditorTools(service)))

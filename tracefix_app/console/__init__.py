@@ -1,6 +1,7 @@
 """The console: pages that the bridge renders, for people with the server's token."""
 
 import re
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Form, HTTPException, Request, Response
@@ -25,27 +26,32 @@ Key = Annotated[ErrorKey, Depends()]
 
 def console_routes(office: Office) -> APIRouter:
     async def admit(request: Request) -> None:
-        request.state.session = found = session.find(request, office.config.server.token)
-        if request.url.path == "/sign-in":
-            return
+        request.state.session = found = session.find(request, doors.token_of(office.config))
         if found is None:
-            if office.config.server.token is None:
-                doors.check_token(office.config, "")
             raise HTTPException(401, "")
         if request.method == "POST":
             await session.check_form(request, found)
 
-    router = APIRouter(route_class=doors.guarded(admit, _refuse), max_body_size=doors.BODY_BYTES)
-    _add_signing_in(router, office)
-    _add_pages(router, office)
-    _add_forms(router, office)
+    async def admit_anyone(_: Request) -> None:
+        doors.token_of(office.config)
+
+    outside, inside = (
+        APIRouter(route_class=doors.guarded(guard, _refuse), max_body_size=doors.BODY_BYTES)
+        for guard in (admit_anyone, admit)
+    )
+    _add_signing_in(outside, office)
+    _add_pages(inside, office)
+    _add_forms(inside, office)
+    router = APIRouter()
+    router.include_router(outside)
+    router.include_router(inside)
     return router
 
 
 def _add_signing_in(router: APIRouter, office: Office) -> None:
     @router.get("/sign-in")
     def sign_in_page(request: Request) -> Response:
-        return render(request, "sign_in", why="", then="/", who="")
+        return _sign_in_form(request, 200)
 
     @router.post("/sign-in")
     def sign_in(
@@ -57,25 +63,15 @@ def _add_signing_in(router: APIRouter, office: Office) -> None:
             if not who:
                 raise HTTPException(422, "Give your name, which is kept with what you decide.")
         except HTTPException as error:
-            return render(
-                request, "sign_in", error.status_code, why=error.detail, then=then, who=who
-            )
-        assert office.config.server.token
+            return _sign_in_form(request, error.status_code, error.detail, then, who)
         response = _see(then if re.fullmatch(r"/(\w[!-~]*)?", then) else "/")
-        session.begin(request, response, office.config.server.token, who)
-        return response
-
-    @router.post("/sign-out")
-    def sign_out() -> Response:
-        (response := _see("/sign-in")).delete_cookie(session.COOKIE)
+        session.begin(request, response, doors.token_of(office.config), who)
         return response
 
 
 def _add_pages(router: APIRouter, office: Office) -> None:
     repositories = list(office.config.repos)
-
-    def actions_of(repository: str | None) -> list[object]:
-        return list(office.ledger.actions.of(repository, ACTIONS_OFFERED))
+    actions_of = partial(office.ledger.actions.of, limit=ACTIONS_OFFERED)
 
     @router.get("/")
     def overview(request: Request) -> Response:
@@ -130,10 +126,8 @@ def _add_forms(router: APIRouter, office: Office) -> None:
         text: Annotated[str, Form(max_length=doors.REPORT_CHARACTERS)] = "",
         action: Typed = "",
     ) -> Response:
-        who, text = request.state.session.who, text.replace("\r\n", "\n")
-        return _see(
-            path("dispatches", office.report(repository, text, who, Via.CONSOLE, "", action)["id"])
-        )
+        taken = office.report(repository, text, request.state.session.who, Via.CONSOLE, "", action)
+        return _see(path("dispatches", taken["id"]))
 
     @router.post("/fixes/{attempt_id}/{command}")
     def decide(
@@ -143,20 +137,20 @@ def _add_forms(router: APIRouter, office: Office) -> None:
         why: Typed = "",
         diff: Typed = "",
     ) -> Response:
-        office.order(
-            Command(command),
-            Via.CONSOLE,
-            attempt_id,
-            who=request.state.session.who,
-            why=why,
-            diff=diff,
-        )
+        who = request.state.session.who
+        office.order(Command(command), Via.CONSOLE, attempt_id, who=who, why=why, diff=diff)
         return _see(path("fixes", attempt_id))
 
     @router.post("/budget/{command}")
     def switch(request: Request, command: Literal["pause", "resume"]) -> Response:
         office.order(Command(command), Via.CONSOLE, who=request.state.session.who)
         return _see("/")
+
+    @router.post("/sign-out")
+    def sign_out() -> Response:
+        response = _see("/sign-in")
+        response.delete_cookie(session.COOKIE)
+        return response
 
 
 def _see(where: str) -> Response:
@@ -167,6 +161,10 @@ def _refuse(request: Request, status: int, why: str) -> Response:
     if status != 401:
         return render(request, "refusal", status, why=why)
     here = request.url.path + (f"?{request.url.query}" if request.url.query else "")
-    return render(
-        request, "sign_in", 401, why=why, then=here if request.method == "GET" else "/", who=""
-    )
+    return _sign_in_form(request, 401, why, then=here if request.method == "GET" else "/")
+
+
+def _sign_in_form(
+    request: Request, status: int, why: str = "", then: str = "/", who: str = ""
+) -> Response:
+    return render(request, "sign_in", status, why=why, then=then, who=who)

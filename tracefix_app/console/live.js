@@ -1,10 +1,11 @@
-// Keeps the parts marked data-live current. One that has not changed keeps its focus and typing.
+// Keeps the parts marked data-live current. One that has not changed keeps its typing.
 const parts = (page) => [...page.querySelectorAll("[data-live]")];
 const shown = new Map(parts(document).map((part) => [part.id, part.outerHTML]));
 
 async function refresh() {
   const answer = await fetch(location.href);
   if (answer.redirected) return location.replace(answer.url);
+  if (answer.status === 401) return location.reload(); // to sign in again
   if (!answer.ok) return;
   const page = new DOMParser().parseFromString(await answer.text(), "text/html");
   document.body.dataset.every = page.body.dataset.every;
@@ -12,11 +13,26 @@ async function refresh() {
     const old = document.getElementById(part.id);
     if (!old || shown.get(part.id) === part.outerHTML) continue;
     shown.set(part.id, part.outerHTML);
-    for (const open of old.querySelectorAll("details[open][id]")) {
-      page.getElementById(open.id)?.setAttribute("open", "");
-    }
-    old.replaceChildren(...part.childNodes);
+    replace(old, part);
   }
+}
+
+// What was opened stays open, and the keyboard stays where it was.
+function replace(old, part) {
+  for (const details of old.querySelectorAll("details[id]")) {
+    part.ownerDocument.getElementById(details.id)?.toggleAttribute("open", details.open);
+  }
+  const focused = old.contains(document.activeElement) && identity(document.activeElement);
+  old.replaceChildren(...part.childNodes);
+  const controls = [...old.querySelectorAll("a, button, summary, [tabindex]")];
+  controls.find((one) => identity(one) === focused)?.focus({ preventScroll: true });
+}
+
+// A button is known by what it would send, so focus never lands on Approve for another diff.
+function identity(control) {
+  const { form } = control;
+  const target = form ? [form.action, form.elements.diff?.value, control.textContent] : control.href;
+  return JSON.stringify([control.tagName, control.closest("[id]").id, target]);
 }
 
 (async () => {

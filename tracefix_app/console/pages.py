@@ -42,10 +42,8 @@ _HEADERS = {
 
 
 def render(request: Request, page: str, status: int = 200, **values: object) -> Response:
-    session = getattr(request.state, "session", None)
-    text = _environment.get_template(f"{page}.html").render(
-        values, request=request, session=session
-    )
+    values |= {"request": request, "session": getattr(request.state, "session", None)}
+    text = _environment.get_template(f"{page}.html").render(values)
     return HTMLResponse(text.encode(errors="replace"), status, _HEADERS)
 
 

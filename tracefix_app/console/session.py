@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import jwt
 from fastapi import HTTPException, Request, Response
-from pydantic import SecretStr
+
+from tracefix_app import doors
 
 COOKIE = "tracefix_session"
 LIFETIME = timedelta(days=7)
@@ -20,34 +21,26 @@ class Session(NamedTuple):
     """Every form carries it. A page on another port of this host is same-site, but lacks it."""
 
 
-def begin(request: Request, response: Response, token: SecretStr, who: str) -> None:
+def begin(request: Request, response: Response, token: str, who: str) -> None:
     claims = {"sub": who, "jti": secrets.token_urlsafe(), "exp": datetime.now(UTC) + LIFETIME}
     is_tls = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
-    seconds = int(LIFETIME.total_seconds())
-    response.set_cookie(
-        COOKIE, jwt.encode(claims, _key(token)), seconds, secure=is_tls, httponly=True
-    )
+    cookie, seconds = jwt.encode(claims, _key(token)), int(LIFETIME.total_seconds())
+    response.set_cookie(COOKIE, cookie, seconds, secure=is_tls, httponly=True, samesite="lax")
 
 
-def find(request: Request, token: SecretStr | None) -> Session | None:
-    if token:
-        with suppress(jwt.InvalidTokenError):
-            claims = jwt.decode(request.cookies.get(COOKIE, ""), _key(token), ["HS256"])
-            return Session(claims["sub"], claims["jti"])
+def find(request: Request, token: str) -> Session | None:
+    with suppress(jwt.InvalidTokenError):
+        claims = jwt.decode(request.cookies.get(COOKIE, ""), _key(token), ["HS256"])
+        return Session(claims["sub"], claims["jti"])
     return None
 
 
 async def check_form(request: Request, session: Session) -> None:
     given = (await request.form()).get("proof")
-    if not (
-        isinstance(given, str)
-        and hmac.compare_digest(given.encode(errors="replace"), session.proof.encode())
-    ):
-        raise HTTPException(
-            403, "This form is not from your session; reload its page, and try again."
-        )
+    if not (isinstance(given, str) and doors.is_same_secret(given, session.proof)):
+        raise HTTPException(403, "This form is not from your session; reload its page.")
 
 
-def _key(token: SecretStr) -> bytes:
+def _key(token: str) -> bytes:
     """So a new token ends every session."""
-    return hmac.digest(token.get_secret_value().encode(), b"console", "sha256")
+    return hmac.digest(token.encode(), b"console", "sha256")

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from posixpath import basename
 from typing import Any, Literal
@@ -47,21 +47,11 @@ class Selector(Arguments):
         named = [s for s in named if s.qualified == name and place] or named
         if len(named) == 1:
             return named[0]
-        similar = named or graph.named(name) or graph.search(name.rpartition(".")[2])
-        rows = [heading(symbol) for symbol in sorted(similar, key=_source_first)[:CANDIDATES]]
         if named:
-            opening = (
-                f"{len(named)} symbols are named {name}; add a `path`, and a `line` if need be:"
-            )
-        else:
-            # It may be in a file that the graph cannot read. Saying where saves a turn.
-            mentions = [] if rows else _mentions(bench, name.rpartition(".")[2] or name, "-w")[:10]
-            advice = (
-                "Similar:" if rows else "Mentions:" if mentions else "A dependency may have it."
-            )
-            rows += mentions
-            opening = f"No symbol here is named {name}. {advice}"
-        raise Refusal("\n".join([opening, *rows]))
+            advice = "add a `path`, and a `line` if need be"
+            opening = f"{len(named)} symbols are named {name}; {advice}:"
+            raise Refusal("\n".join([opening, *_candidates(named)]))
+        raise Refusal(f"No symbol here is named {name}. {_next_best(bench, name)}")
 
 
 class FindNode(Tool):
@@ -166,10 +156,8 @@ class Locate(Tool):
             case "text":
                 rows = _mentions(bench, query) or _mentions(bench, query, "--ignore-case")
             case "symbol":
-                found = bench.graph.named(query) + sorted(
-                    bench.graph.search(query), key=_source_first
-                )
-                rows = list(map(heading, dict.fromkeys(found)))
+                similar = sorted(bench.graph.search(query), key=_source_first)
+                rows = list(map(heading, dict.fromkeys(bench.graph.named(query) + similar)))
             case "file":
                 paths = (root.prefix + path for root in bench.roots for path in root.tree.entries)
                 rows = [path for path in paths if fnmatchcase(path.lower(), f"*{query.lower()}*")]
@@ -194,6 +182,20 @@ def ask_outside(name: str, arguments: Mapping[str, Any], bench: Workbench) -> tu
 def heading(symbol: Symbol) -> str:
     where = f"{symbol.path}:{symbol.first_line}-{symbol.last_line}"
     return f"{symbol.kind} {symbol.qualified} ({where})" if symbol.qualified else symbol.path
+
+
+def _candidates(symbols: Iterable[Symbol]) -> list[str]:
+    return [heading(symbol) for symbol in sorted(symbols, key=_source_first)[:CANDIDATES]]
+
+
+def _next_best(bench: Workbench, name: str) -> str:
+    last_part = name.rpartition(".")[2]
+    if similar := bench.graph.named(name) or bench.graph.search(last_part):
+        return "\n".join(["Similar:", *_candidates(similar)])
+    # It may be in a file that the graph cannot read. Saying where saves a turn.
+    if mentions := _mentions(bench, last_part or name, "-w")[:10]:
+        return "\n".join(["Mentions:", *mentions])
+    return "A dependency may have it."
 
 
 def _mentions(bench: Workbench, text: str, *flags: str) -> list[str]:

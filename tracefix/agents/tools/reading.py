@@ -71,9 +71,8 @@ class Source(Tool):
         if not place.is_file:
             raise Refusal("blame needs a file's `path`.")
         last = min(self.end or self.start + PAGE_LINES // 4, self.start + PAGE_LINES // 2)
-        rows = _history(bench, place).blame(
-            place.path, range(self.start, max(self.start, last) + 1)
-        )
+        lines = range(self.start, max(self.start, last) + 1)
+        rows = _history(bench, place).blame(place.path, lines)
         return rows or [f"{place} has no line {self.start} in the pinned commit."]
 
     def _of_dependencies(self, bench: Workbench) -> list[str]:

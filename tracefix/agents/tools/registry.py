@@ -97,11 +97,10 @@ def summarise(calls: Sequence[ToolCall]) -> str:
         if not (kind := {**LOOKUPS, **_ALWAYS, **_QUERIES}.get(call.name)):
             return "another tool"
         fields = kind.model_fields
-        modes = [call.input.get(name) for name in fields]
         known = [word for field in fields.values() for word in get_args(field.annotation)]
-        return " ".join(
-            [call.name, *(mode for mode in modes if isinstance(mode, str) and mode in known)]
-        )
+        given = map(call.input.get, fields)
+        modes = (value for value in given if isinstance(value, str) and value in known)
+        return " ".join([call.name, *modes])
 
     return ", ".join(dict.fromkeys(map(named, calls)))[:150] or "no tool"
 

@@ -5,11 +5,12 @@ from collections import Counter
 from typing import Literal
 from urllib.parse import unquote
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter
 
 from tracefix.git import Tree
 from tracefix.intake.traces.finding import find_traces
 from tracefix.models.event import Cause
+from tracefix.runners import records
 from tracefix.runners.node.probing import REPORT
 from tracefix.runners.results import DETAIL_CHARACTERS, Reading, Result, Status, clip
 from tracefix.sandbox import REPO, Outcome
@@ -32,7 +33,7 @@ class _Test(BaseModel):
     detail: str
 
 
-class _Started(BaseModel):
+class _Started(records.Started):
     started: Literal["node:test", "tape", "jest", "vitest"]
 
 
@@ -40,43 +41,23 @@ class _Watched(BaseModel):
     watched: list[_Error]
 
 
-class _Ended(BaseModel):
-    problem: str | None
-
-
-_LINE = TypeAdapter[_Test | _Started | _Watched | _Ended](_Test | _Started | _Watched | _Ended)
+_Line = _Test | _Started | _Watched | records.Ended
+_LINE = TypeAdapter[_Line](_Line)
 
 
 def read(outcome: Outcome, tree: Tree) -> Reading | None:
     """None if none of the runners started."""
-    runner, problem, unfinished = None, None, 0
-    results: list[Result] = []
-    watched: list[Cause] | None = None
-    for line in outcome.reports.get(REPORT, b"").splitlines():
-        try:
-            record = _LINE.validate_json(line)
-        except ValidationError:
-            problem = "the test runner's report is cut short or damaged"
-            break
-        match record:
-            case _Started():
-                runner, unfinished = record.started, unfinished + 1
-            case _Ended():
-                problem, unfinished = problem or record.problem, unfinished - 1
-            case _Watched():
-                watched = watched or []
-                watched += [_cause(error, tree) for error in record.watched]
-            case _Test():
-                results.append(_result(record, tree))
+    runner, lines, problem = records.read(outcome.reports.get(REPORT, b""), _LINE)
     if runner is None:
         return None
-    if unfinished:
-        problem = problem or f"{runner} died before its last test"
+    watches = [line.watched for line in lines if isinstance(line, _Watched)]
+    causes = (_cause(error, tree) for errors in watches for error in errors)
+    watched = list({cause.model_dump_json(): cause for cause in causes}.values())
     return Reading(
         runner=runner,
-        results=_distinct(results),
-        problem=problem and clip(problem, 200),
-        watched=watched and list({each.model_dump_json(): each for each in watched}.values()),
+        results=_distinct([_result(line, tree) for line in lines if isinstance(line, _Test)]),
+        problem=problem,
+        watched=watched if watches else None,
     )
 
 

@@ -4,7 +4,6 @@ A container's first process is `guest/warden.py`, which ends when its standard i
 container goes with the worker, however that ends.
 """
 
-import hashlib
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from pathlib import Path
 from tracefix import places
 from tracefix.config.sandbox import SandboxConfig
 from tracefix.errors import InputError, TransientError
-from tracefix.sandbox import INPUTS, Job, Outcome, guest
+from tracefix.sandbox import INPUTS, Job, Outcome, guest, lent
 from tracefix.sandbox.audit import audited
 from tracefix.sandbox.container.engine import Engine
 from tracefix.sandbox.container.images import Images
@@ -23,6 +22,7 @@ from tracefix.sandbox.guest import Errand, warden
 from tracefix.sandbox.indexes import IndexSettings
 from tracefix.sandbox.leftovers import scratch_folder
 from tracefix.sandbox.limits import setup_failure
+from tracefix.sandbox.snapshots import snapshot_key
 
 DEFAULT_IMAGE = "docker.io/library/python:3.13-bookworm"
 """Not the slim one, which has neither git nor a compiler."""
@@ -66,21 +66,19 @@ class Container:
 
     def snapshot(self, setup: Job, manifests: Mapping[str, str]) -> str:
         base = self._images.digest(self._image)
-        inputs = (sorted(each.items()) for each in (setup.variables, setup.files, manifests))
         machine = (self._engine.program, base, self._config.mounts)
-        key = hashlib.sha256(ascii((setup.command, *inputs, machine)).encode()).hexdigest()[:32]
+        key = snapshot_key(setup, manifests, machine)
         self._images.ensure(key, partial(self._build, setup, key, base))
         return key
 
     def run(self, snapshot: str, job: Job) -> Outcome:
         gateway = Gateway.for_tests(self._config)
-        configured = {name: value.get_secret_value() for name, value in self._config.env.items()}
         with (
             audited(job, _PROVIDER, snapshot, gateway.network) as ending,
             self._images.using(snapshot) as kept,
         ):
             image, built_from = self._images.read(kept)
-            errand = Errand(self._config, job, {**configured, **job.variables}, built_from)
+            errand = Errand(self._config, job, lent.variables(self._config, job), built_from)
             try:
                 with self._finished(image, errand, gateway) as (_, outcome):
                     ending.outcome = outcome
@@ -110,7 +108,7 @@ class Container:
             ending.outcome = outcome
             if outcome.limit or outcome.exit_code:
                 raise setup_failure(outcome, gateway.problems)
-            self._images.commit(container, base, setup.tree.entries, built)
+            self._images.commit(container, base, setup.tree, built)
 
     @contextmanager
     def _finished(
@@ -128,18 +126,14 @@ class Container:
                     self._engine.ask("exec", "--user=0", name, "chmod", "1777", "/sandbox")
                 with self._engine.connected(name, gateway):
                     command.tell(errand.orders)
-                    printed = command.line(
-                        errand.seconds + guest.GRACE_SECONDS, errand.longest_ending
-                    )
+                    seconds = errand.seconds + guest.GRACE_SECONDS
+                    printed = command.line(seconds, errand.longest_ending)
                 if not printed:
                     raise command.failure()
                 yield name, errand.outcome(printed)
 
     def _confinement(self, paths: Sequence[Path] = ()) -> list[str]:
-        config, mounts = self._config, [Path(each) for each in self._config.mounts]
-        for mount in mounts:
-            if not mount.exists():
-                raise InputError(f"{mount} does not exist; create it, or correct sandbox.mounts.")
+        config, mounts = self._config, lent.mounts(self._config)
         return [
             *_ISOLATION.split(),
             *(f"--{each}={config.memory_megabytes}m" for each in ("memory", "memory-swap")),

@@ -1,16 +1,15 @@
 """A container's snapshots are images in the engine's store, each with a folder that names it."""
 
-import json
 import uuid
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from tracefix.errors import TransientError
-from tracefix.git import Entry
+from tracefix.git import Entry, Tree
+from tracefix.sandbox import checkout
 from tracefix.sandbox.container.engine import Engine
 from tracefix.sandbox.leftovers import scratch_folder
-from tracefix.sandbox.snapshots import Snapshots
+from tracefix.sandbox.snapshots import Snapshots, snapshot_gone
 
 
 class Images(Snapshots):
@@ -25,26 +24,26 @@ class Images(Snapshots):
         self._engine.ask("pull", "--quiet", image)
         return self._inspect(image, "Id")
 
-    def commit(self, container: str, base: str, entries: Mapping[str, Entry], built: Path) -> None:
+    def commit(self, container: str, base: str, tree: Tree, built: Path) -> None:
         # Never the name of an earlier build, which an eviction may be deleting just now.
         name = f"localhost/tracefix-snapshot:{uuid.uuid4().hex}"
         self._engine.ask("commit", container, name)
         added = int(self._inspect(name, "Size")) - int(self._inspect(base, "Size"))
         (built / "image").write_text(name)
         (built / "layer").write_text(str(added))
-        (built / "tree.json").write_text(json.dumps(entries))
+        (built / "tree.json").write_text(checkout.listing(tree))
 
     def read(self, kept: Path) -> tuple[str, dict[str, Entry]]:
         """The image's name, and the listing of the tree that it was built from."""
-        listing = json.loads((kept / "tree.json").read_bytes())
-        return (kept / "image").read_text(), {path: Entry(*e) for path, e in listing.items()}
+        listing = checkout.read_listing((kept / "tree.json").read_bytes())
+        return (kept / "image").read_text(), listing
 
     def forget_if_pruned(self, kept: Path) -> None:
         """People prune their engine's images. The next set-up then has to build it again."""
         if not self._engine.ask("images", "--quiet", (kept / "image").read_text()):
             with scratch_folder(self._folder) as scratch, suppress(FileNotFoundError):
                 kept.rename(scratch / kept.name)
-            raise TransientError(f"Snapshot {kept.name} is gone; trying again will rebuild it.")
+            raise snapshot_gone(kept.name)
 
     def _inspect(self, image: str, field: str) -> str:
         return self._engine.ask("image", "inspect", f"--format={{{{.{field}}}}}", image)

@@ -94,17 +94,16 @@ class Errand:
             raise TransientError(
                 "The sandbox ended without saying how the command did; check its memory and disk."
             ) from None
-        limit = ending.limit and self.wording(ending.limit)
+        limit = ending.limit and self._wording(ending.limit)
         reports = {name: data for name, data in ending.reports.items() if name in self.job.reports}
         output = self._indexes.without_credentials(ending.output.decode(errors="replace"))
         return Outcome(ending.exit_code, output, limit, reports)
 
-    def wording(self, limit: str) -> str:
+    def _wording(self, limit: str) -> str:
         config = self._config
         return {
-            "time": f"the time limit of {self.seconds:g} seconds",
-            "output": f"the limit of {config.output_megabytes} MB of output "
-            "(sandbox.output_megabytes)",
+            "time": limits.time(self.seconds),
+            "output": limits.output(config.output_megabytes),
             "memory": limits.memory(config),
             "processes": limits.processes(config),
             "disk": limits.disk(config),
