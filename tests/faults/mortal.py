@@ -20,6 +20,7 @@ from temporalio.worker import ActivityInboundInterceptor, Interceptor
 
 import worker
 from tracefix import http
+from tracefix.production import recurrence
 from tracefix_app import cli, service  # noqa: F401
 from workflows import policies
 
@@ -53,7 +54,7 @@ class _Reaping(ActivityInboundInterceptor):
 
 
 def hurry():
-    http.TIMEOUT_SECONDS = 4
+    http.TIMEOUT_SECONDS, recurrence.GAPS = 4, 0
     for policy in vars(policies).values():
         if isinstance(policy, dict) and "retry_policy" in policy:
             policy["heartbeat_timeout"] = timedelta(seconds=5)

@@ -67,7 +67,7 @@ class FaultRun:
 
     def check(self):
         world, ledger, hosted = self.world, self.world.ledger, self.world.hosted
-        ends = {FIXABLE: "merged", NOISE: "ignored"}
+        ends = {FIXABLE: "resolved", NOISE: "ignored"}
         assert {e.key.fingerprint: e.standing.state for e in ledger.errors.latest()} == {
             fingerprint_of(part): ends.get(part % 5, "unfixed") for part in self.parts
         }
@@ -163,7 +163,7 @@ class FaultRun:
 
     def _is_over(self):
         states = self._standing()
-        is_final = all(state in ("merged", "unfixed", "ignored") for state, _ in states)
+        is_final = all(state in ("resolved", "unfixed", "ignored") for state, _ in states)
         return is_final and len(states) == len(self.parts) and not self.world.ledger.inbox.size()
 
     def _standing(self):

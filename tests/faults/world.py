@@ -21,7 +21,7 @@ from tests.support.chat import WebhookStandIn, standing_in
 from tests.support.command import APP_SOURCE, COMMAND, SECRET, Service
 from tests.support.forges import Host
 from tests.support.github import running_github
-from tests.support.processes import free_port, serving
+from tests.support.processes import eventually, free_port, serving
 from tests.support.repos import commit
 from tests.support.sentry import running_sentry
 from tests.support.temporal import temporal_server
@@ -37,6 +37,11 @@ PARTS = 400
 FIXABLE, REMOTE, HOPELESS, ALSO_HOPELESS, NOISE = range(5)
 """What becomes of a part, by its number modulo five."""
 LONGER_THAN_A_TIME_OUT = 5
+INVENTORY = """\
+pages:
+  - path: /status
+    elements: [{id: status, expected_outcome: {response: {status_in: [422]}}}]
+"""
 
 
 def fingerprint_of(part):
@@ -94,7 +99,9 @@ class World:
 
     def kill_worker(self):
         with suppress(ProcessLookupError):
-            os.kill(int((self.folder / "worker.pid").read_text()), signal.SIGKILL)
+            pid = self.folder / "worker.pid"
+        eventually(lambda: pid.exists() and pid.read_text())
+        os.kill(int(pid.read_text()), signal.SIGKILL)
 
     def sandboxes_left(self):
         cache, processes = self.folder / "cache", []
@@ -156,7 +163,7 @@ class World:
         server = stack.enter_context(running_github(self.folder / "github"))
         # A run polls hundreds of times as often as a deployment does.
         server.limits.calls_an_hour = server.limits.writings_a_minute = 10**9
-        commit(self.folder / "shop", crowd.files(PARTS))
+        commit(self.folder / "shop", crowd.files(PARTS) | {"inventory.yaml": INVENTORY})
         hosted = Host(server).create(self.folder / "shop")
 
         def meddle(request, response):
@@ -204,9 +211,11 @@ class World:
             broker={"listen": f"127.0.0.1:{free_port()}"},
             repos={
                 "shop": self.hosted.settings
-                | {"publish": "approve", "poll_seconds": 3, "open_issues": True},
+                | {"publish": "approve", "poll_seconds": 3, "open_issues": True}
+                | {"deploy": {"delay_minutes": 0, "quiet_hours": 0.0001}},
                 "far": {"forge": "local", "url": "shop", "sandbox": {"provider": "none"}}
-                | {"agent": {"kind": "rest", "url": self._agent_url, "poll_seconds": 1}},
+                | {"agent": {"kind": "rest", "url": self._agent_url, "poll_seconds": 1}}
+                | {"probe": {"base_url": self._agent_url, "every_minutes": 0.5}},
             },
             sources={
                 "app": APP_SOURCE,
