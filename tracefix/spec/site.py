@@ -17,7 +17,7 @@ from tracefix.markdown import code
 from tracefix.models.action import SAFE_METHODS, Endpoint
 from tracefix.spec import Unreachable, Unverified, routes
 
-_NOT_SERVING = (429, 502, 503, 504)
+NOT_SERVING = (429, 502, 503, 504)
 """What is in front of an application answers so while that restarts, or to ration requests."""
 REDIRECTS = (301, 302, 303, 307, 308)
 
@@ -30,7 +30,7 @@ class Answer:
     """None if it was not wanted, is over the limit, or is in an encoding that was not asked for."""
 
     def require_service(self, is_expected: bool) -> None:
-        if self.status in _NOT_SERVING and not is_expected:
+        if self.status in NOT_SERVING and not is_expected:
             raise Unreachable(f"The application is not serving: the status is {self.status}.")
 
 
