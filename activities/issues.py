@@ -3,17 +3,17 @@
 from activities.attempts import Closing
 from activities.step import Activities, step
 from tracefix import description
+from tracefix.desk import Desk
 from tracefix.evidence import describe_error
-from tracefix.ledger.errors import Sighting
 from tracefix.markdown import prose
 from tracefix.models.attempt import Attempt
 from tracefix.models.dispatch import Dispatch
-from tracefix.models.error import Count, ErrorKey
+from tracefix.models.error import ErrorKey
 from tracefix.models.order import Via
 from tracefix.models.pull import PullState
 from tracefix.models.talk import IssueView, Topic
 from tracefix.templates import render
-from tracefix.upkeep.issues import REPORT_CHARACTERS, claimed_by, read_report
+from tracefix.upkeep.issues import claimed_by
 
 
 class IssueActivities(Activities):
@@ -90,16 +90,8 @@ class IssueActivities(Activities):
         if claimed and is_ours and issue.number in ledger.issues.of(claimed):
             return claimed, ""
         text = redactor.untrusted(f"{issue.title}\n\n{issue.body}")
-        fingerprint, event = read_report(text, f"issue-{issue.number}")
-        error = ErrorKey(repository=topic.repository, fingerprint=fingerprint)
-        # A pasted trace does not replace the event of an error that is known from production.
-        if not (event.has_trace and ledger.errors.find(error)):
-            event = redactor.event(event).model_copy(update={"repository": topic.repository})
-            count = Count(occurrences=1, in_production=1)
-            ledger.errors.add_by_hand(
-                Sighting(error, f"forge/{topic.repository}", lambda: event, count)
-            )
-        return error, text[:REPORT_CHARACTERS] if event.has_trace else ""
+        source = f"forge/{topic.repository}"
+        return Desk(ledger, redactor).file(topic.repository, text, f"issue-{issue.number}", source)
 
 
 # An issue has more readers than the tracker, and these tell of customers.
