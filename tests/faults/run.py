@@ -156,7 +156,9 @@ class FaultRun:
             command = (
                 "approve" if record.question else "cancel" if "for ever" in record.stage else None
             )
-            if command and not ledger.orders.about(record.attempt.id):
+            if command == "cancel" and any(self.world.armed.glob("check_attempt.*")):
+                self.world.terminate(record.attempt)  # only then is an attempt asked after
+            elif command and not ledger.orders.about(record.attempt.id):
                 order = Order(command=command, who="the run", via="cli", attempt=record.attempt.id)
                 with suppress(OutOfTurn):
                     Desk(ledger, Redactor([])).take(order)

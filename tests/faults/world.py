@@ -1,5 +1,6 @@
 """A whole deployment in separate processes, and the services around it, all ready to fail."""
 
+import asyncio
 import hashlib
 import hmac
 import json
@@ -14,6 +15,8 @@ from pathlib import Path
 import httpx
 from fastapi import FastAPI
 from fastapi.responses import JSONResponse
+from temporalio.client import Client
+from temporalio.service import RPCError
 
 from tests.support import crowd
 from tests.support.agents import served
@@ -98,10 +101,20 @@ class World:
         self.kill_worker()
 
     def kill_worker(self):
-        with suppress(ProcessLookupError):
-            pid = self.folder / "worker.pid"
+        pid = self.folder / "worker.pid"
         eventually(lambda: pid.exists() and pid.read_text())
-        os.kill(int(pid.read_text()), signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.kill(int(pid.read_text()), signal.SIGKILL)
+
+    def terminate(self, attempt):
+        """As from the Temporal UI. It may have ended meanwhile."""
+
+        async def ask():
+            client = await Client.connect(f"127.0.0.1:{self._temporal_port}")
+            await client.get_workflow_handle(attempt.workflow_id).terminate()
+
+        with suppress(RPCError):
+            asyncio.run(ask())
 
     def sandboxes_left(self):
         cache, processes = self.folder / "cache", []
