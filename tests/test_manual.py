@@ -6,17 +6,20 @@ from pathlib import Path
 import pytest
 import typer
 
+from tests.support import crowd
 from tracefix.codebase import Codebase
 from tracefix.config.repos import LocalRepo
 from tracefix.config.service import load
 from tracefix.runners.plan import Plan
 from tracefix.spec import inventory
+from tracefix_app.backtest.cases import read_cases
 from tracefix_app.cli import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SHOP = '[repos.shop]\nforge = "local"\nurl = "../shop"\n'
 OWN_FILE = re.compile(r"^(# \.tracefix\.toml|setup =|test =|junit =)", re.MULTILINE)
+CASES = re.compile(r"^\[cases\.", re.MULTILINE)
 
 
 def examples(language, wanted=lambda text: True):
@@ -30,7 +33,11 @@ def examples(language, wanted=lambda text: True):
     return found
 
 
-@pytest.mark.parametrize("example", examples("toml", lambda text: not OWN_FILE.search(text)))
+def is_for_the_service(text):
+    return not (OWN_FILE.search(text) or CASES.search(text))
+
+
+@pytest.mark.parametrize("example", examples("toml", is_for_the_service))
 def test_a_configuration_loads_also_with_its_commented_keys(example, tmp_path, monkeypatch):
     for name in re.findall(r"\$\{(\w+)\}", example):
         monkeypatch.setenv(name, "from-the-environment")
@@ -45,6 +52,16 @@ def test_a_repository_s_own_settings_load(example, make_tree):
     tree = make_tree({".tracefix.toml": example, "pyproject.toml": "", "tests/test_it.py": ""})
     assert Plan.of(tree).test
     assert Codebase(LocalRepo(forge="local", url=".")).rules(tree).max_files
+
+
+@pytest.mark.parametrize("example", examples("toml", CASES.search))
+def test_a_backtest_s_cases_load(example, tmp_path):
+    for named in re.findall(r'"((?:errors|checks)/[^"]+)"', example):
+        (tmp_path / named).parent.mkdir(exist_ok=True)
+        (tmp_path / named).write_text(crowd.trace(1))
+    (tmp_path / "cases.toml").write_text(example)
+    (tmp_path / "tracefix.toml").write_text(SHOP)
+    assert read_cases(tmp_path / "cases.toml", load(tmp_path / "tracefix.toml"))
 
 
 @pytest.mark.parametrize("example", examples("yaml", lambda text: "pages:" in text))

@@ -337,9 +337,9 @@ async def test_a_moved_base_is_merged_in_and_one_that_has_the_fix_closes_it(scen
         assert "test_an_unknown_coupon_is_ignored" in error.standing.reason
         assert "The base has fixed this bug" in (await scene.replies(number, 2))[-1]["body"]
 
+        await scene.do("call", "PATCH", f"/pulls/{number}", json={"state": "open"})
         commit(tmp_path / "merged", {"NOTES.md": "I want its test even so."})
         await scene.do("push", tmp_path / "merged", branch)
-        await scene.do("call", "PATCH", f"/pulls/{number}", json={"state": "open"})
         latest = deployment.clients.ledger.attempts.latest
         await soon(lambda: sum(bool(one.ending) for one in latest()) == 4, 240)
 

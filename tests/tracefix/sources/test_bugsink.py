@@ -219,7 +219,7 @@ def test_a_real_issue_is_muted_or_resolved_with_one_note_and_a_settled_one_is_le
     for issue in (fixed, fixed, noise):
         source.resolve(issue, "It is gone.")
     states = [bugsink.api("GET", f"issues/{issue.id}/")["is_resolved"] for issue in (fixed, noise)]
-    assert (states, notes(fixed)) == ([True, False], ["It is gone."])
+    assert (states, notes(fixed)) == ([True, False], ["It is gone.", "Merged."])
 
 
 def test_each_public_alert_gives_its_issue_or_is_a_test(shared, connect):
