@@ -52,3 +52,13 @@ def test_the_shell_completes_an_attempt_s_id():
     with closing(Ledger(StorageConfig())) as ledger:
         ledger.attempts.begin(attempt, "A crash")
     assert completions("show sh") == [attempt.id]
+
+
+def test_in_a_pipe_a_row_is_one_line():
+    attempt = Attempt(error=ErrorKey(repository="shop", fingerprint="v1-abc"), number=1)
+    title = " ".join(["A long title"] * 12)
+    with closing(Ledger(StorageConfig())) as ledger:
+        ledger.attempts.begin(attempt, title)
+    _, row = tracefix("attempts").stdout.splitlines()
+    assert row.startswith(attempt.id)
+    assert title in row

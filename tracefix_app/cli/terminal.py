@@ -39,7 +39,8 @@ def print_table(headings: list[str], rows: Iterable[Iterable[object]]) -> None:
         table.add_column(heading, overflow="fold", no_wrap=heading in ("id", "fingerprint"))
     for row in rows:
         table.add_row(*map(plain, row))
-    results.print(table)
+    # In a pipe a row stays on one line, for grep.
+    (results if results.is_terminal else Console(width=10_000)).print(table)
 
 
 def print_attempt(attempt: "Document") -> None:
