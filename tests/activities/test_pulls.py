@@ -102,7 +102,7 @@ def test_a_draft_that_its_own_refresh_closes_keeps_the_evidence(steps, hosted, s
 def test_a_refresh_that_ran_out_of_time_claims_no_conflict(steps, hosted, shop):
     number = hosted.open_pull({"NOTES.md": "Ours."})
     steps.draft(steps.attempt(), number=number)
-    commit(shop, {"NOTES.md": "Ours."})
+    commit(shop, {"NOTES.md": "Theirs."})
     hosted.push(shop)
     ending = Ending(outcome="over_budget", reason="Too slow.")
     steps.run("reply", Closing(attempt=next_up(steps, number), ending=ending, verdict_turn=None))
