@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -43,7 +44,7 @@ class BugsinkServer:
         self._numbers = itertools.count(1)
         self._env = os.environ | {"DJANGO_SETTINGS_MODULE": "settings", "PYTHONPATH": str(folder)}
         (folder / "settings.py").write_text(_SETTINGS.format(folder=folder, url=self.url))
-        self._manage("migrate")
+        self._migrate()
         self.token = self._manage("create_auth_token").split()[-1]
 
     def serving(self):
@@ -70,6 +71,15 @@ class BugsinkServer:
             f"for service in Service.objects.filter(project__name={name!r}):"
             " service.get_backend().send_test_message()"
         )
+
+    def _migrate(self):
+        """Once for an installation, since it takes longer than most tests."""
+        empty, ours = self._programs.parent / "empty.sqlite3", self._folder / "db.sqlite3"
+        with FileLock(f"{empty}.lock"):
+            if not empty.exists():
+                self._manage("migrate")
+                shutil.copy(ours, empty.with_suffix(".part")).rename(empty)
+        shutil.copy(empty, ours)
 
     def _with_services(self, code):
         # Alert services have no REST route.

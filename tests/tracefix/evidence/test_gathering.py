@@ -1,10 +1,11 @@
 import json
 
 import pytest
+from typer.testing import CliRunner
 
-from tests.support.command import document
 from tests.support.corpus import bug_names
 from tests.support.repos import commit, git
+from tracefix_app.cli import app
 
 ORDERS = """\
 from shop.prices import lookup
@@ -45,10 +46,16 @@ FRAME = {
 }
 
 
+def inspected(report, repo, **options):
+    arguments = ["inspect", str(report), "--repo", str(repo), "--json"]
+    done = CliRunner().invoke(app, arguments, catch_exceptions=False, **options)
+    return json.loads(done.stdout)["evidence"]
+
+
 def evidence(repo, frames=(FRAME,), **more):
     raised = {"type": "TypeError", "value": "bad operand", "stacktrace": {"frames": frames}}
     event = json.dumps({"exception": [raised]} | more)
-    return document("inspect", "-", "--repo", repo, input=event)["evidence"]
+    return inspected("-", repo, input=event)
 
 
 def test_it_holds_what_an_engineer_would_look_up_first(tmp_path):
@@ -104,7 +111,7 @@ def test_for_nine_real_bugs_in_ten_it_shows_the_lines_that_the_fix_changes(make_
     for name in bug_names():
         bug = make_bug(name)
         for report in (bug.event, bug.built / "traceback.txt"):
-            shown = document("inspect", report, "--repo", bug.repo)["evidence"]
+            shown = inspected(report, bug.repo)
             assert len(shown) <= 48_000
             for edit in json.loads((bug.source / "fix.json").read_text()):
                 lines = (bug.repo / edit["path"]).read_text().split("\n")
